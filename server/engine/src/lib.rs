@@ -1,0 +1,3 @@
+//! The SIMT engine: streams, device memory and workers.
+
+pub mod simt;
