@@ -3,11 +3,16 @@
 //! A front end builds functions in *register form*, where a value may be assigned many times and reads as zero
 //! before its first assignment. The interpreter runs that form directly. The JIT first takes it to SSA.
 
+mod eval;
 mod function;
 mod module;
 mod op;
+mod print;
+mod verify;
 
+pub use eval::{eval, eval_collective};
 pub use function::*;
 pub use module::*;
 pub use op::*;
 pub use simgpu_abi::{Service, Space};
+pub use verify::{VerifyError, address_type, service_signature, verify};
