@@ -1,0 +1,92 @@
+//! The `simgpu.v1` gRPC API, and the rules that client and server share. The `.proto` files specify the behaviour.
+//!
+//! # Starting a private daemon
+//!
+//! ```text
+//! simgpud --private --listen unix:PATH [--device CARD[:COUNT]]... [--kernel-timeout SECONDS]
+//! ```
+//!
+//! - A CARD is a built-in name or the path of a card file. The default is one `k20x`.
+//! - Once it accepts connections, every daemon prints one line to stdout for each `--listen`: [`READY_PREFIX`], then
+//!   `unix:PATH` or `HOST:PORT`, with the real port if it was given 0. It prints nothing else there.
+//!   If it cannot start, it says why on stderr and exits with a status other than zero.
+//! - With `--private` it writes to stderr only when something is wrong with the daemon itself; a kernel's fault is
+//!   left for the client to report. It ignores SIGINT, which a terminal sends to the program's whole group. When its
+//!   stdin closes it ends its child processes, removes its socket and exits.
+//! - `--kernel-timeout` takes fractions, and 0 for no limit. The default is 60, or no limit with `--private`, which
+//!   instead warns once about a kernel that has run that long.
+
+mod code;
+mod commands;
+mod error;
+pub mod launch;
+
+use std::ops::Range;
+
+pub use code::CudaCode;
+pub use commands::Call;
+pub use prost::bytes::Bytes;
+pub use v1::Error;
+
+/// The generated messages and, with the `grpc` feature, `gpu_service_client` and `gpu_service_server`.
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/simgpu.v1.rs"));
+}
+
+/// The encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The metadata key that carries a session's id.
+pub const SESSION_METADATA: &str = "simgpu-session";
+
+/// What a daemon prints before its address when it is ready.
+pub const READY_PREFIX: &str = "listening on ";
+
+/// Where a daemon listens unless told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:50051";
+
+/// Every device address. It is clear of where Linux puts programs, heaps and libraries, and of ASan's shadow.
+pub const DEVICE_ADDRESSES: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
+
+/// The alignment of every allocation.
+pub const ALLOCATION_ALIGNMENT: u64 = 512;
+
+/// Clients pick handles below this, and the server from here up.
+pub const FIRST_SERVER_HANDLE: u64 = 1 << 32;
+
+/// Stream priorities, from the most urgent to the least.
+pub const STREAM_PRIORITIES: std::ops::RangeInclusive<i32> = -1..=0;
+
+/// The sizes that both ends of a connection use.
+pub mod wire {
+    /// The largest gRPC message, which bounds a module's images.
+    pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+    /// The most data in one copy command.
+    pub const MAX_COPY_BYTES: usize = 2 << 20;
+    /// The size of copy command that is fastest.
+    pub const COPY_CHUNK_BYTES: usize = 256 << 10;
+    /// HTTP/2's largest frame.
+    pub const MAX_FRAME_BYTES: u32 = 1 << 20;
+    /// HTTP/2's window for one stream.
+    pub const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+    /// With a smaller window, h2 closes a connection that holds many small unread frames.
+    pub const CONNECTION_WINDOW_BYTES: u32 = 128 * STREAM_WINDOW_BYTES;
+}
+
+impl From<[u32; 3]> for v1::Dim3 {
+    fn from([x, y, z]: [u32; 3]) -> Self {
+        let unless_one = |n| (n != 1).then_some(n);
+        Self { x, y: unless_one(y), z: unless_one(z) }
+    }
+}
+
+impl From<v1::Dim3> for [u32; 3] {
+    fn from(dim: v1::Dim3) -> Self {
+        [dim.x, dim.y.unwrap_or(1), dim.z.unwrap_or(1)]
+    }
+}
+
+/// The sizes in a message's `Dim3` field. A missing one has an `x` of zero.
+pub fn dims(field: Option<v1::Dim3>) -> [u32; 3] {
+    field.unwrap_or_default().into()
+}
