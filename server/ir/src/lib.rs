@@ -3,6 +3,7 @@
 //! A front end builds functions in *register form*, where a value may be assigned many times and reads as zero
 //! before its first assignment. The interpreter runs that form directly. The JIT first takes it to SSA.
 
+mod describe;
 mod eval;
 mod function;
 mod module;
@@ -10,6 +11,7 @@ mod op;
 mod print;
 mod verify;
 
+pub use describe::describe;
 pub use eval::{eval, eval_collective};
 pub use function::*;
 pub use module::*;

@@ -1,0 +1,118 @@
+//! What the daemon and an engine need to know of a module.
+
+use simgpu_abi::{KernelInfo, ModuleInfo};
+
+use crate::{BlockId, FRAME_ALIGN, Function, Module, Op, Order, Pure, Space, Terminator, Type, Value};
+
+/// What a thread uses whatever its code: a stack pointer and scratch.
+const FIXED_REGISTERS: u32 = 4;
+/// No card gives a thread more; its compiler would spill.
+const MAX_REGISTERS: u32 = 255;
+
+pub fn describe(module: &Module) -> ModuleInfo {
+    let pressures: Vec<u32> = module.functions.iter().map(register_pressure).collect();
+    let kernels = module.kernels.iter().map(|kernel| {
+        let functions = module.reachable(kernel.function);
+        let frames = functions.iter().map(|&id| module[id].frame_bytes.next_multiple_of(FRAME_ALIGN));
+        let pressure = functions.iter().map(|id| pressures[id.index()]).max().unwrap_or(0);
+        KernelInfo {
+            name: module[kernel.function].name.clone(),
+            params: kernel.params.clone(),
+            param_bytes: kernel.param_bytes,
+            static_shared_bytes: module.shared_layout(kernel).static_bytes,
+            local_bytes: frames.fold(0, u32::saturating_add),
+            registers: (pressure + FIXED_REGISTERS).min(MAX_REGISTERS),
+            max_threads: kernel.max_threads,
+            required_block: kernel.required_block,
+            unsupported: module.unsupported(kernel).map(str::to_owned),
+        }
+    });
+    ModuleInfo { target: module.target, kernels: kernels.collect(), variables: module.variables.clone() }
+}
+
+/// The blocks that the entry reaches, in reverse postorder.
+fn layout(function: &Function) -> Vec<BlockId> {
+    let mut seen = vec![false; function.blocks.len()];
+    let mut stack = Vec::from_iter(function.block_ids().take(1).map(|entry| (entry, 0)));
+    let mut order = Vec::new();
+    while let Some((block, next)) = stack.pop() {
+        let Some(edge) = function[block].end.edges().get(next) else {
+            order.push(block);
+            continue;
+        };
+        stack.push((block, next + 1));
+        if !std::mem::replace(&mut seen[edge.to.index()], true) {
+            stack.push((edge.to, 0));
+        }
+    }
+    order.reverse();
+    order
+}
+
+/// Values that a card reads from an immediate or a constant bank, and keeps in no register.
+fn free_values(function: &Function, order: &[BlockId]) -> Vec<bool> {
+    let mut assignments = vec![0u32; function.types.len()];
+    function.insts().flat_map(|inst| &inst.results).for_each(|result| assignments[result.index()] += 1);
+    let mut free = vec![false; function.types.len()];
+    for inst in order.iter().flat_map(|&block| &function[block].insts) {
+        let is_free = match inst.op {
+            Op::Const(_) | Op::Load(Space::Param, Order::ReadOnly) | Op::VariableAddress(_) | Op::SharedAddress(_) => {
+                true
+            }
+            Op::Pure(Pure::Copy) => free[inst.args[0].index()],
+            _ => false,
+        };
+        inst.results.iter().for_each(|result| free[result.index()] = is_free && assignments[result.index()] == 1);
+    }
+    free
+}
+
+/// The most 32-bit registers in use at once, as a linear-scan allocator sees it: a value lives from its first
+/// mention to its last, and to the end of a loop that it enters from outside.
+fn register_pressure(function: &Function) -> u32 {
+    let order = layout(function);
+    let mut spans = vec![(usize::MAX, 0); function.types.len()];
+    let mut mention = |value: &Value, at| spans[value.index()] = (spans[value.index()].0.min(at), at);
+    let mut starts = vec![None; function.blocks.len()];
+    let mut loops = Vec::new();
+    let mut at = 0;
+    for &id in &order {
+        starts[id.index()] = Some(at);
+        function[id].params.iter().for_each(|value| mention(value, at));
+        for inst in &function[id].insts {
+            inst.args.iter().chain(&inst.results).for_each(|value| mention(value, at));
+            at += 1;
+        }
+        if let Terminator::Return(values) = &function[id].end {
+            values.iter().for_each(|value| mention(value, at));
+        }
+        loops.extend(
+            function[id].end.edges().iter().filter_map(|edge| starts[edge.to.index()]).map(|start| (start, at)),
+        );
+        at += 1;
+    }
+
+    // For each place, the innermost loop around it. Loops were found in the order of their ends.
+    let mut innermost = vec![(0, 0); at];
+    let mut open: Vec<(usize, usize)> = Vec::new();
+    for place in (0..at).rev() {
+        open.extend(std::iter::from_fn(|| loops.pop_if(|&mut (_, end)| end == place)));
+        while open.pop_if(|&mut (start, _)| start > place).is_some() {}
+        innermost[place] = open.last().copied().unwrap_or_default();
+    }
+
+    let mut changes = vec![0i64; at + 1];
+    for ((&(first, last), ty), free) in spans.iter().zip(&function.types).zip(free_values(function, &order)) {
+        if first <= last && !free && *ty != Type::B1 {
+            let (loop_start, loop_end) = innermost[last];
+            let registers = i64::from(ty.bits().div_ceil(32));
+            changes[first] += registers;
+            changes[if first < loop_start { loop_end } else { last }] -= registers;
+        }
+    }
+    let live = changes.into_iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    live.max().unwrap_or(0).min(MAX_REGISTERS.into()) as u32
+}

@@ -1,0 +1,37 @@
+//! The front end: fat binaries, cubins and PTX text to the kernel IR, in register form.
+#![forbid(unsafe_code)]
+
+mod ast;
+mod data;
+mod error;
+mod image;
+mod instructions;
+mod lex;
+pub mod limits;
+mod link;
+mod lower;
+mod opcodes;
+mod parse;
+mod source;
+mod types;
+
+pub use error::Error;
+pub use opcodes::{Group, OPCODES, Opcode};
+use simgpu_ir::Module;
+use source::Source;
+
+/// Loads one module from `images`, which are linked as the units of an `-rdc=true` build are.
+///
+/// Each is a fat binary, a cubin that holds its PTX, or PTX text. A function that uses something unsupported does
+/// not fail the load: it is marked, and only the kernels that reach it cannot run.
+pub fn load(images: &[&[u8]]) -> Result<Module, Error> {
+    let texts = image::unpack(images)?;
+    let sources: Vec<Source> = texts.iter().map(|text| Source::new(text)).collect();
+    let units = sources.iter().map(|source| parse::unit(source).map_err(|problem| source.explain(problem)));
+    let units = units.collect::<Result<Vec<_>, _>>()?;
+    let module = lower::program(link::link(&units)?)?;
+    for function in &module.functions {
+        simgpu_ir::verify(&module, function)?;
+    }
+    Ok(module)
+}

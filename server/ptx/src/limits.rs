@@ -1,0 +1,26 @@
+//! Bounds on what a module may ask of the front end. Each is far above what compilers produce.
+
+/// Bytes of PTX in a module, after decompression.
+pub const TEXT_BYTES: usize = 64 << 20;
+/// Bytes of one cubin, after decompression.
+pub const CUBIN_BYTES: usize = 256 << 20;
+/// Tokens in one unit.
+pub const TOKENS: usize = 8 << 20;
+/// The depth of blocks, of initialisers and of constant expressions.
+pub const NESTING: u32 = 64;
+/// Modifiers on one instruction.
+pub const MODIFIERS: usize = 16;
+/// Registers in one declaration, as in `%r<100>`.
+pub const REGISTERS: u64 = 1 << 22;
+/// IR instructions, blocks and values in a module, together.
+pub const IR_SIZE: usize = 8 << 20;
+/// Bytes of a function's parameters, and of its results.
+pub const PARAM_BYTES: u64 = 32 << 10;
+/// Bytes of a function's local variables.
+pub const FRAME_BYTES: u64 = 16 << 20;
+/// Bytes of one variable.
+pub const VARIABLE_BYTES: u64 = 1 << 40;
+/// Bytes of all the initial values in a module.
+pub const INITIAL_BYTES: u64 = 256 << 20;
+/// A variable's alignment.
+pub const ALIGNMENT: u64 = 1 << 20;
