@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Dim3;
+use crate::{Dim3, Interface};
 
 /// With the module's bytes, the host's CPU and the compiler's version, this decides the code: it is the cache key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,4 +51,5 @@ pub struct Artifact {
     pub provisional: bool,
     /// Position-independent machine code and its constants.
     pub code: Vec<u8>,
+    pub interface: Interface,
 }

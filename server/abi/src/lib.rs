@@ -6,11 +6,13 @@ mod artifact;
 mod fault;
 mod host;
 mod module;
+mod runtime;
 
 pub use artifact::*;
 pub use fault::*;
 pub use host::*;
 pub use module::*;
+pub use runtime::*;
 
 /// Threads in a warp, on every card.
 pub const WARP: u32 = 32;

@@ -1,11 +1,12 @@
 //! Functions, their blocks and their values.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::Op;
 
 /// A value is only bits. Floating-point operations read 16, 32 and 64 bits as IEEE half, single and double.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Type {
     B1,
     B8,

@@ -8,7 +8,9 @@ mod eval;
 mod function;
 mod module;
 mod op;
+pub mod opt;
 mod print;
+mod rare;
 mod verify;
 
 pub use describe::describe;
@@ -16,5 +18,6 @@ pub use eval::{eval, eval_collective};
 pub use function::*;
 pub use module::*;
 pub use op::*;
-pub use simgpu_abi::{Service, Space};
+pub use rare::Rare;
+pub use simgpu_abi::{Failure, Service, Space};
 pub use verify::{VerifyError, address_type, service_signature, verify};

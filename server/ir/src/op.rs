@@ -1,5 +1,8 @@
 //! The operations. Each comment gives `(arguments) -> results`.
 
+use serde::{Deserialize, Serialize};
+use simgpu_abi::{AccessKind, Failure};
+
 use crate::{FuncId, Service, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,11 +61,34 @@ pub enum Op {
     CallIndirect,
     /// `(arguments) -> results`, lane by lane from the lowest.
     Service(Service),
+
+    Internal(Internal),
+}
+
+/// Operations that only the passes in [`crate::opt`] make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Internal {
+    /// `() -> B32`: the lane's place in the block's [`simgpu_abi::Layout`].
+    Position,
+    /// `() -> value`: the kernel's parameter at this offset.
+    Argument(u32),
+    /// `() -> B32`: the size of a thread's local memory.
+    LocalBytes,
+    /// `(address, local_bytes) -> ()`: faults unless a local access of this many bytes is valid.
+    CheckLocal(AccessKind, u32),
+    /// `(B1) -> ()`: faults where the argument is clear.
+    Require(Failure),
+    /// `(value) -> ()`: keeps a value in this slot, for a later region.
+    Save(u32),
+    /// `() -> value`
+    Restore(u32),
+    /// `(region: B32) -> ()`, just before an `Exit`: the thread goes on at that region, and does not end.
+    Suspend,
 }
 
 /// Operations that depend on their operands alone and never fault.
 /// Unless a comment says otherwise, the operands and the result have one type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pure {
     Copy,
     /// `(B1, a, b)`: `a` where the condition is set.
@@ -119,13 +145,13 @@ pub enum Pure {
     IntToFloat(Sign, Round),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Sign {
     Unsigned,
     Signed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Round {
     /// Ties go to even.
     Nearest,
@@ -135,7 +161,7 @@ pub enum Round {
 }
 
 /// Greater-than is less-than with the operands swapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Compare {
     Eq,
     Ne,
@@ -144,7 +170,7 @@ pub enum Compare {
 }
 
 /// Each is false if an operand is NaN, but for `Unordered`. Negation gives the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FloatCompare {
     Eq,
     Ne,
@@ -213,7 +239,7 @@ pub enum Barrier {
     Count,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Collective {
     /// The lanes whose `B32` or `B64` value equals this one's.
     Match,

@@ -1,0 +1,175 @@
+//! Chooses the places at which a function's threads stop, to go on later.
+
+use std::collections::BTreeMap;
+
+use simgpu_abi::Wait;
+
+use super::cfg::{Cfg, Dominators, split_block, split_edge};
+use super::dead::incoming;
+use super::loops::{Loop, Loops, normalise};
+use super::schedule::{Schedule, Step};
+use super::ssa::destruct;
+use crate::{Barrier, BlockId, Function, Op, Terminator, Value};
+
+/// The blocks that start regions, and what threads wait for there. Every edge to one of them suspends.
+/// The instruction that causes the wait, if there is one, ends the block before.
+pub type Cuts = BTreeMap<BlockId, Wait>;
+
+pub fn is_call(op: Op) -> bool {
+    matches!(op, Op::Call(_) | Op::CallIndirect)
+}
+
+/// The headers of the loops that may be waiting for another thread. `f` is in SSA form.
+/// A loop that only counts cannot be, whatever it holds: it ends by itself.
+pub fn polling_loops(f: &Function, calls_poll: bool) -> Vec<BlockId> {
+    let cfg = Cfg::new(f);
+    let (loops, dominators) = (Loops::new(&cfg), Dominators::new(&cfg));
+    let (defs, incoming) = (f.definitions(), incoming(f));
+    let mut home = vec![Function::ENTRY; f.types.len()];
+    for &id in &cfg.order {
+        let assigned = f[id].params.iter().chain(f[id].insts.iter().flat_map(|inst| &inst.results));
+        assigned.for_each(|value| home[value.index()] = id);
+    }
+
+    let counts = |of: &Loop| {
+        let inside = |block: BlockId| loops.contains(of, block);
+        let mut search: Vec<Value> = Vec::new();
+        for &id in loops.blocks(of) {
+            if let Terminator::Branch(condition, edges) = &f[id].end
+                && edges.iter().any(|edge| !inside(edge.to))
+            {
+                let every_trip = |&pred: &BlockId| !inside(pred) || dominators.dominates(id, pred);
+                if !cfg.preds[of.header.index()].iter().all(every_trip) {
+                    return false;
+                }
+                search.push(*condition);
+            }
+        }
+        let ends = !search.is_empty();
+        let mut seen = rustc_hash::FxHashSet::default();
+        while let Some(value) = search.pop() {
+            match defs[value.index()] {
+                _ if !inside(home[value.index()]) || !seen.insert(value) => {}
+                Some(inst) if inst.op.is_pure() => search.extend(&inst.args),
+                None if home[value.index()] == of.header && incoming[value.index()].len() == 2 => {
+                    search.extend(&incoming[value.index()]);
+                }
+                _ => return false,
+            }
+        }
+        ends
+    };
+    let may_poll = |&id: &BlockId| f[id].insts.iter().any(|inst| inst.op.may_poll() || calls_poll && is_call(inst.op));
+    loops.all.iter().filter(|of| loops.blocks(of).iter().any(may_poll) && !counts(of)).map(|of| of.header).collect()
+}
+
+/// Takes `f` out of SSA form, and cuts it after each barrier and call, and on the back edge of each polling loop.
+/// `strays` says that lanes of a warp may have been parted, for a while, by polling in some other function.
+pub fn cut(f: &mut Function, polling: &[BlockId], strays: bool) -> Cuts {
+    destruct(f);
+    let mut cuts = Cuts::new();
+    let cfg = Cfg::new(f);
+    let loops = Loops::new(&cfg);
+    for of in loops.all.iter().filter(|of| polling.contains(&of.header)) {
+        let back: Vec<BlockId> = loops.blocks(of).to_vec();
+        cuts.extend(intercept(f, &back, of.header).map(|entry| (entry, Wait::Poll)));
+    }
+
+    let parted = parted_blocks(f, &cuts, strays);
+    let whole_warp = whole_warp_masks(f);
+    for id in f.block_ids() {
+        let mut apart = parted[id.index()];
+        let mut waits = Vec::new();
+        for (at, inst) in f[id].insts.iter().enumerate() {
+            let wait = match inst.op {
+                Op::Barrier(Barrier::Arrive) => Some(Wait::Arrive),
+                Op::Barrier(_) => Some(Wait::Barrier),
+                Op::WarpSync if apart => Some(Wait::Warp),
+                op => is_call(op).then_some(Wait::Nothing),
+            };
+            waits.extend(wait.map(|wait| (at, wait)));
+            apart = still_apart(apart, inst, strays, &whole_warp);
+        }
+        for (at, wait) in waits.into_iter().rev() {
+            let rest = split_block(f, id, at + 1);
+            f[id].end_loc = f[id].insts[at].loc;
+            debug_assert_eq!(f[id].end.edges()[0].to, rest);
+            cuts.insert(split_edge(f, id, 0), wait);
+        }
+    }
+    keep_lockstep(f, &mut cuts);
+    cuts
+}
+
+/// Sends the edges from `sources` to `target` through one new block.
+fn intercept(f: &mut Function, sources: &[BlockId], target: BlockId) -> Option<BlockId> {
+    let mut middle = None;
+    for &from in sources {
+        for i in 0..f[from].end.edges().len() {
+            if f[from].end.edges()[i].to == target {
+                let block = *middle.get_or_insert_with(|| split_edge(f, from, i));
+                f[from].end.edges_mut()[i].to = block;
+            }
+        }
+    }
+    middle
+}
+
+fn whole_warp_masks(f: &Function) -> Vec<Value> {
+    f.insts().filter(|inst| inst.op == Op::Const(u32::MAX.into())).map(|inst| inst.results[0]).collect()
+}
+
+fn still_apart(apart: bool, inst: &crate::Inst, strays: bool, whole_warp: &[Value]) -> bool {
+    match inst.op {
+        Op::Barrier(_) => false,
+        Op::WarpSync => apart && !whole_warp.contains(&inst.args[0]),
+        op => apart || strays && is_call(op),
+    }
+}
+
+/// The blocks that lanes may come to ahead of others that still poll. There, `WarpSync` has to wait.
+fn parted_blocks(f: &Function, polls: &Cuts, strays: bool) -> Vec<bool> {
+    let whole_warp = whole_warp_masks(f);
+    let mut parted: Vec<bool> = f.block_ids().map(|id| polls.contains_key(&id)).collect();
+    parted[0] |= strays;
+    let mut search: Vec<BlockId> = f.block_ids().collect();
+    while let Some(id) = search.pop() {
+        if f[id].insts.iter().fold(parted[id.index()], |apart, inst| still_apart(apart, inst, strays, &whole_warp)) {
+            let onward = f[id].end.edges().iter().map(|edge| edge.to);
+            search.extend(onward.filter(|to| !std::mem::replace(&mut parted[to.index()], true)));
+        }
+    }
+    parted
+}
+
+/// While some lanes of a warp poll or are in a call, the others must not run ahead of the place where they will
+/// meet again. So each block at which lanes may wait meanwhile starts a region too.
+fn keep_lockstep(f: &mut Function, cuts: &mut Cuts) {
+    let mut search: Vec<BlockId> =
+        cuts.iter().filter(|cut| !matches!(cut.1, Wait::Barrier)).map(|cut| *cut.0).collect();
+    if search.is_empty() {
+        return;
+    }
+    normalise(f);
+    let schedule = Schedule::new(f);
+    let waiting = schedule.frontiers(f, |_| true).waiting;
+    let mut meetings = std::collections::BTreeSet::new();
+    while let Some(block) = search.pop() {
+        for &step in &waiting[schedule.step_of[block.index()]] {
+            if let Step::Block(later) = schedule.steps[step]
+                && !(f[later].insts.is_empty() && f[later].end == Terminator::Exit)
+                && meetings.insert(later)
+            {
+                search.push(later);
+            }
+        }
+    }
+    let preds = Cfg::new(f).preds;
+    for block in meetings {
+        let earlier = |pred: &&BlockId| schedule.step_of[pred.index()] < schedule.step_of[block.index()];
+        let sources: Vec<BlockId> = preds[block.index()].iter().filter(earlier).copied().collect();
+        if !cuts.contains_key(&block) {
+            cuts.extend(intercept(f, &sources, block).map(|entry| (entry, Wait::Nothing)));
+        }
+    }
+}

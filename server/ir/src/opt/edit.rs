@@ -1,0 +1,145 @@
+//! Small conveniences for the passes that read and rewrite functions.
+
+use crate::{Function, Inst, Internal, Loc, Op, Order, Pure, Terminator, Type, Value};
+
+impl Inst {
+    pub fn new(op: Op, args: &[Value], results: &[Value], loc: Loc) -> Inst {
+        Inst { op, args: args.into(), results: results.into(), loc }
+    }
+}
+
+impl Op {
+    /// Whether it gives a thread the same result wherever it stands, and does nothing else.
+    pub fn is_pure(self) -> bool {
+        matches!(
+            self,
+            Op::Const(_)
+                | Op::Pure(_)
+                | Op::Special(_)
+                | Op::VariableAddress(_)
+                | Op::SharedAddress(_)
+                | Op::FrameAddress
+                | Op::ToGeneric(_)
+                | Op::FromGeneric(_)
+                | Op::Internal(Internal::Position | Internal::Argument(_) | Internal::LocalBytes)
+        )
+    }
+
+    /// Whether it can go when nothing reads its results. A load cannot, since it may fault.
+    pub(super) fn is_removable(self) -> bool {
+        self.is_pure()
+            || matches!(self, Op::Ballot | Op::Shuffle | Op::Collective(_) | Op::Internal(Internal::Restore(_)))
+    }
+
+    /// Whether a loop around it may be waiting for another thread, or for time to pass.
+    pub(super) fn may_poll(self) -> bool {
+        matches!(self, Op::Load(_, Order::Volatile) | Op::Atomic(..) | Op::Fence | Op::Timer | Op::Clock | Op::Sleep)
+    }
+}
+
+impl Terminator {
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        let own = match self {
+            Terminator::Branch(condition, _) => std::slice::from_ref(condition),
+            Terminator::Return(values) => values,
+            _ => &[],
+        };
+        own.iter().chain(self.edges().iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub(super) fn rewrite_uses(&mut self, mut rewrite: impl FnMut(Value) -> Value) {
+        match self {
+            Terminator::Branch(condition, _) => *condition = rewrite(*condition),
+            Terminator::Return(values) => values.iter_mut().for_each(|value| *value = rewrite(*value)),
+            _ => {}
+        }
+        self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args).for_each(|value| *value = rewrite(*value));
+    }
+}
+
+impl Function {
+    pub fn inst_count(&self) -> usize {
+        self.blocks.iter().map(|block| block.insts.len() + 1).sum()
+    }
+
+    /// The instruction that defines each value of a function in SSA form; none for a parameter.
+    pub fn definitions(&self) -> Vec<Option<&Inst>> {
+        let mut defs = vec![None; self.types.len()];
+        for inst in self.insts() {
+            inst.results.iter().for_each(|result| defs[result.index()] = Some(inst));
+        }
+        defs
+    }
+
+    /// The bits of each value of a function in SSA form that is a constant.
+    pub fn constants(&self) -> Vec<Option<u64>> {
+        let constant = |def: Option<&Inst>| if let Op::Const(bits) = def?.op { Some(bits) } else { None };
+        self.definitions().into_iter().map(constant).collect()
+    }
+
+    /// Passes every instruction to `rewrite`, which adds what is to stand in its place.
+    pub(super) fn rewrite(&mut self, mut rewrite: impl FnMut(&mut Builder, Inst)) {
+        for block in &mut self.blocks {
+            for inst in std::mem::take(&mut block.insts) {
+                rewrite(&mut Builder { types: &mut self.types, insts: &mut block.insts, loc: inst.loc }, inst);
+            }
+        }
+    }
+
+    /// Adds instructions at the end of a block.
+    pub(super) fn append(&mut self, block: crate::BlockId) -> Builder<'_> {
+        let block = &mut self.blocks[block.index()];
+        Builder { types: &mut self.types, insts: &mut block.insts, loc: block.end_loc }
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub types: &'a mut Vec<Type>,
+    pub insts: &'a mut Vec<Inst>,
+    pub loc: Loc,
+}
+
+impl Builder<'_> {
+    pub fn ty(&self, value: Value) -> Type {
+        self.types[value.index()]
+    }
+
+    pub fn emit(&mut self, op: Op, args: &[Value], results: &[Value]) {
+        self.insts.push(Inst::new(op, args, results, self.loc));
+    }
+
+    pub fn value(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        self.types.push(ty);
+        let result = Value(self.types.len() as u32 - 1);
+        self.emit(op, args, &[result]);
+        result
+    }
+
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        self.value(Op::Const(bits & ty.mask()), ty, &[])
+    }
+
+    pub fn binary(&mut self, op: Pure, a: Value, b: Value) -> Value {
+        let ty = if matches!(op, Pure::Compare(_)) { Type::B1 } else { self.ty(a) };
+        self.value(Op::Pure(op), ty, &[a, b])
+    }
+
+    /// A binary operation whose second operand is a constant.
+    pub fn with(&mut self, op: Pure, a: Value, bits: impl Into<u64>) -> Value {
+        let b = self.constant(self.ty(a), bits.into());
+        self.binary(op, a, b)
+    }
+
+    /// Truncates or zero-extends.
+    pub fn resize(&mut self, value: Value, to: Type) -> Value {
+        match self.ty(value).cmp(&to) {
+            std::cmp::Ordering::Less => self.value(Op::Pure(Pure::Extend(crate::Sign::Unsigned)), to, &[value]),
+            std::cmp::Ordering::Equal => value,
+            std::cmp::Ordering::Greater => self.value(Op::Pure(Pure::Truncate), to, &[value]),
+        }
+    }
+
+    pub fn copy(&mut self, from: Value, to: Value) {
+        self.emit(Op::Pure(Pure::Copy), &[from], &[to]);
+    }
+}

@@ -1,0 +1,270 @@
+//! From a module to a [`Plan`]: one kernel, specialised on its block, as regions of checked SSA whose values have shapes.
+
+mod calls;
+mod cfg;
+mod cuts;
+mod dead;
+mod divergence;
+mod edit;
+mod geometry;
+mod inline;
+mod live;
+mod local;
+mod loops;
+mod range;
+mod regions;
+mod schedule;
+mod shape;
+mod simplify;
+mod spaces;
+mod specialise;
+mod ssa;
+
+pub use range::Range;
+pub use schedule::{Frontiers, Schedule, Step, suspension};
+pub use shape::{Scaling, Shape};
+use simgpu_abi::{Dim3, Layout, MAX_LOCAL_BYTES, Tuning, WARP, Wait};
+
+use self::divergence::Divergence;
+use self::local::LocalLayout;
+use self::shape::{Facts, Rules};
+use crate::{Barrier, BlockId, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, Type, Value};
+
+/// The most instructions in a kernel's regions, after inlining.
+const MAX_INSTRUCTIONS: usize = 1_000_000;
+/// The fast form keeps its slots on the worker's stack, so it is used only while they fit in this.
+const MAX_FAST_SLOT_BYTES: u32 = 2 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the kernel has more than {MAX_INSTRUCTIONS} instructions after inlining; split it into smaller kernels")]
+    TooLarge,
+    #[error("a function has {0} bytes of local variables, and the limit is {MAX_LOCAL_BYTES}")]
+    FrameTooLarge(u32),
+    #[error("a pass broke SSA form: {0}")]
+    Broken(String),
+}
+
+pub struct Plan {
+    pub layout: Layout,
+    pub row_lanes: u32,
+    pub form: Form,
+    pub regions: Vec<Region>,
+    pub slots: Vec<(Type, Shape)>,
+    pub param_bytes: u32,
+    pub static_shared_bytes: u32,
+    /// Whether it may use shared memory beyond its static variables.
+    pub dynamic_shared: bool,
+    /// Whether generic addresses may point into the shared, local or parameter window.
+    pub generic_windows: bool,
+    /// Local memory per thread, to which a kernel with `calls` adds a stack.
+    pub frame_bytes: u32,
+    pub calls: bool,
+    pub polls: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// All threads that go on from a region go to the same next one, so a block is a loop over its vectors per region.
+    /// It `thins` if others may have exited meanwhile.
+    Fast { thins: bool },
+    /// A scheduler picks the lanes of a warp that wait at one region, and runs them.
+    General,
+}
+
+/// A function with no calls, barriers or returns, in loop-closed SSA form.
+pub struct Region {
+    pub function: Function,
+    pub wait: Wait,
+    pub schedule: Schedule,
+    pub frontiers: Frontiers,
+    /// By value.
+    pub shapes: Vec<Shape>,
+    pub ranges: Vec<Range>,
+    /// By block, in ascending order.
+    pub live_in: Vec<Vec<Value>>,
+}
+
+impl Plan {
+    pub fn inst_count(&self) -> usize {
+        self.regions.iter().map(|region| region.function.inst_count()).sum()
+    }
+}
+
+impl std::fmt::Display for Region {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(out, "region that waits for {:?}", self.wait)?;
+        for (step, waiting) in self.schedule.steps.iter().zip(&self.frontiers.waiting) {
+            let Step::Block(id) = *step else { continue };
+            let block = &self.function[id];
+            let shapes = |values: &[Value]| values.iter().map(|v| (v.0, self.shapes[v.index()])).collect::<Vec<_>>();
+            let waiting: Vec<u32> = waiting.iter().map(|&step| self.schedule.steps[step].block().0).collect();
+            writeln!(out, "  block {} {:?}, others wait at {waiting:?}", id.0, shapes(&block.params))?;
+            for inst in &block.insts {
+                writeln!(out, "    {:60} {:?}", self.function.show(inst), shapes(&inst.results))?;
+            }
+            writeln!(out, "    {:?}", block.end)?;
+        }
+        Ok(())
+    }
+}
+
+/// A kernel and what it calls, in SSA form, before its form is chosen.
+struct Prepared {
+    functions: Vec<(FuncId, Function)>,
+    polling: Vec<Vec<BlockId>>,
+    layout: Layout,
+    row_lanes: u32,
+    generic_windows: bool,
+}
+
+pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Result<Plan, Error> {
+    let shared = module.shared_layout(kernel);
+    let prepared = prepare(module, kernel, block, &shared)?;
+    let fast = if prepared.may_be_fast() && !tuning.general { prepared.regions(Some(tuning))? } else { None };
+    let Shaped { layout, form, regions, slots } = match fast {
+        Some(shaped) => shaped,
+        None => prepared.regions(None)?.ok_or(Error::TooLarge)?,
+    };
+    let unsized_array = |op| matches!(op, Op::SharedAddress(index) if module.shared[index as usize].size.is_none());
+    let reachable = module.reachable(kernel.function);
+    Ok(Plan {
+        layout,
+        row_lanes: prepared.row_lanes,
+        form,
+        regions,
+        slots,
+        param_bytes: kernel.param_bytes,
+        static_shared_bytes: shared.static_bytes,
+        dynamic_shared: shared.static_bytes == 0
+            || reachable.iter().any(|&id| module[id].insts().any(|i| unsized_array(i.op))),
+        generic_windows: prepared.generic_windows,
+        frame_bytes: prepared.frame_bytes(),
+        calls: prepared.calls(),
+        polls: prepared.polls(),
+    })
+}
+
+fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::SharedLayout) -> Result<Prepared, Error> {
+    let mut functions = inline::inline(module, kernel.function);
+    if let Some((_, f)) = functions.iter().find(|(_, f)| f.frame_bytes > MAX_LOCAL_BYTES) {
+        return Err(Error::FrameTooLarge(f.frame_bytes));
+    }
+    let (layout, row_lanes) = geometry::choose(block, functions.iter().map(|(_, f)| f));
+    specialise::to_kernel(&mut functions[0].1);
+    for (_, f) in &mut functions {
+        specialise::to_block(f, &layout, shared);
+        ssa::construct(f);
+        simplify::simplify(f, layout.positions());
+        spaces::narrow_addresses(f);
+        simplify::simplify(f, layout.positions());
+        specialise::to_arguments(f, kernel.param_bytes);
+        simplify::simplify(f, layout.positions());
+    }
+    let any = |test: fn(Op) -> bool| functions.iter().any(|(_, f)| f.insts().any(|inst| test(inst.op)));
+    let (generic_windows, calls_poll) = (any(|op| matches!(op, Op::ToGeneric(_))), any(Op::may_poll));
+    if !generic_windows {
+        functions.iter_mut().for_each(|(_, f)| spaces::assume_global(f));
+    }
+    let polling = functions.iter().map(|(_, f)| cuts::polling_loops(f, calls_poll)).collect();
+    Ok(Prepared { functions, polling, layout, row_lanes, generic_windows })
+}
+
+struct Shaped {
+    layout: Layout,
+    form: Form,
+    regions: Vec<Region>,
+    slots: Vec<(Type, Shape)>,
+}
+
+impl Prepared {
+    fn ops(&self) -> impl Iterator<Item = Op> {
+        self.functions.iter().flat_map(|(_, f)| f.insts()).map(|inst| inst.op)
+    }
+
+    fn frame_bytes(&self) -> u32 {
+        self.functions[0].1.frame_bytes.next_multiple_of(FRAME_ALIGN)
+    }
+
+    fn calls(&self) -> bool {
+        self.ops().any(cuts::is_call)
+    }
+
+    fn polls(&self) -> bool {
+        self.polling.iter().any(|loops| !loops.is_empty())
+    }
+
+    fn may_be_fast(&self) -> bool {
+        let kernel = &self.functions[0].1;
+        let constants = kernel.constants();
+        let plain = |inst: &crate::Inst| match inst.op {
+            Op::Barrier(kind) => {
+                let [id, threads] = [0, 1].map(|i| constants[inst.args[i].index()]);
+                kind == Barrier::Sync && id == Some(0) && threads == Some(0)
+            }
+            _ => true,
+        };
+        !self.calls() && !self.polls() && kernel.insts().all(plain)
+    }
+
+    /// The fast form, given a tuning, or else the general one. `None` if the kernel does not fit that form.
+    fn regions(&self, fast: Option<Tuning>) -> Result<Option<Shaped>, Error> {
+        let Some(mut split) = regions::split(&self.functions, &self.polling, fast.is_none(), MAX_INSTRUCTIONS) else {
+            return Ok(None);
+        };
+        let local = LocalLayout {
+            bytes: (!self.calls()).then(|| self.frame_bytes()),
+            interleaved: !self.ops().any(|op| matches!(op, Op::ToGeneric(Space::Local) | Op::Atomic(Space::Local, _))),
+            warps: if fast.is_some() && split.all.len() == 1 { 2 } else { 1 << 16 },
+        };
+        let positions = self.layout.positions();
+        for (f, _) in &mut split.all {
+            local.apply(f);
+            ssa::construct(f);
+            simplify::simplify(f, positions);
+            ssa::destruct(f);
+            loops::normalise(f);
+            ssa::construct(f);
+            simplify::simplify(f, positions);
+            ssa::close_loops(f);
+            ssa::check(f).map_err(Error::Broken)?;
+        }
+
+        let lanes = fast.and_then(|tuning| tuning.lanes).filter(|&lanes| lanes == 2 * WARP).unwrap_or(WARP);
+        let layout = Layout { lanes, ..self.layout };
+        let rules = Rules { row_lanes: self.row_lanes, rows: lanes / self.row_lanes };
+        let schedules: Vec<Schedule> = split.all.iter().map(|(f, _)| Schedule::new(f)).collect();
+        let mut analyses: Vec<_> =
+            (split.all.iter().zip(&schedules)).map(|((f, _), s)| Divergence::new(f, s, rules)).collect();
+        let mut slots = vec![fast.is_none().then_some(Facts::of(Shape::Varying)); split.slots.len()];
+        Divergence::solve(&mut analyses, &mut slots, &split.slots);
+
+        let mut form = Form::General;
+        if fast.is_some() {
+            let slot_bytes: u32 = split.slots.iter().map(|ty| ty.bytes() * positions).sum();
+            match analyses.iter().map(Divergence::thins).try_fold(false, |any, thins| Some(any | thins?)) {
+                Some(thins) if slot_bytes <= MAX_FAST_SLOT_BYTES => form = Form::Fast { thins },
+                _ => return Ok(None),
+            }
+        }
+        let results: Vec<_> =
+            analyses.iter().map(|analysis| (analysis.vector_frontiers(), analysis.shapes())).collect();
+        let region = |(((function, wait), schedule), (frontiers, shapes))| Region {
+            ranges: range::ranges(&function, positions),
+            live_in: live::Liveness::new(&function, &cfg::Cfg::new(&function)).live_in,
+            function,
+            wait,
+            schedule,
+            frontiers,
+            shapes,
+        };
+        Ok(Some(Shaped {
+            layout,
+            form,
+            regions: split.all.into_iter().zip(schedules).zip(results).map(region).collect(),
+            slots: (split.slots.into_iter().zip(slots))
+                .map(|(ty, facts)| (ty, facts.map_or(Shape::Block, |f| f.shape)))
+                .collect(),
+        }))
+    }
+}

@@ -1,0 +1,150 @@
+//! Atomics. A block runs on one core, so in shared memory they are plain arithmetic, lane by lane.
+
+use simgpu_abi::{AccessKind, Space};
+use simgpu_ir::{AtomicOp, Pure, Round, Sign, Type};
+
+use super::Emitter;
+use super::inst::Operands;
+use super::value::Shaped;
+use crate::llvm::{Int, Opcode, Rmw, Val};
+
+/// One atomic operation, and where.
+#[derive(Clone, Copy)]
+struct Update {
+    op: AtomicOp,
+    ty: Type,
+    space: Space,
+}
+
+impl Emitter<'_> {
+    pub fn atomic(&mut self, it: &Operands, space: Space, op: AtomicOp) -> Shaped {
+        let (address, ty) = (&it.args[0], it.ty());
+        let target = it.target(AccessKind::Atomic, space, ty.bytes());
+        let update = Update { op, ty, space };
+        let operands: Vec<Val> = it.args[1..].iter().map(|arg| self.vector(arg)).collect();
+        let unread = Shaped::varying(operands[0].ty().zero());
+
+        if address.shape.is_uniform()
+            && let Some((reduction, identity)) = reduction(op, ty).filter(|_| !it.wanted || op == AtomicOp::Add)
+        {
+            let b = self.b;
+            let at = self.locate_rows(target, address, &[])[0];
+            let own = b.select(self.mask, operands[0], operands[0].ty().constant(identity));
+            let old = self.update(update, at, &[b.builtin(&format!("vector.reduce.{reduction}"), &[own])]);
+            return if it.wanted {
+                Shaped::varying(b.add(b.splat(old, self.lanes), self.sums_below(own)))
+            } else {
+                unread
+            };
+        }
+
+        let (pointers, _) = self.locate_lanes(target, address);
+        let outputs = if it.wanted { vec![self.int(ty.bits())] } else { Vec::new() };
+        let (b, window) = (self.b, self.shared);
+        // Offsets take half the room of pointers.
+        let places = if space == Space::Shared { self.vector(address) } else { pointers };
+        let old =
+            self.each_lane(&[&[places], &operands[..]].concat(), &outputs, space == Space::Shared, |e, _, lane| {
+                let at = if space == Space::Shared {
+                    b.element(e.int(8), window, b.resize(lane[0], 64, false))
+                } else {
+                    lane[0]
+                };
+                vec![e.update(update, at, &lane[1..])]
+            });
+        old.first().map_or(unread, |&old| Shaped::varying(old))
+    }
+
+    /// For each lane, the sum of the lanes below it.
+    fn sums_below(&self, values: Val) -> Val {
+        let mut sums = values;
+        for distance in (0..self.lanes.ilog2()).map(|step| 1 << step) {
+            let below = |lane: u32| lane.checked_sub(distance).unwrap_or(self.lanes);
+            sums = self.b.add(sums, self.b.shuffle(sums, sums.ty().zero(), self.lanes, below));
+        }
+        self.b.sub(sums, values)
+    }
+
+    /// Does one lane's update, and returns the old value.
+    fn update(&mut self, update: Update, at: Val, operands: &[Val]) -> Val {
+        let (b, ty) = (self.b, self.int(update.ty.bits()));
+        if !matches!(update.space, Space::Global | Space::Generic) {
+            let old = b.load(ty, at);
+            b.store(self.updated(update, old, operands, None), at);
+            return old;
+        }
+        let native = match update.op {
+            AtomicOp::CompareSwap => return b.compare_and_swap(at, operands[0], operands[1]),
+            AtomicOp::Add => Some(Rmw::LLVMAtomicRMWBinOpAdd),
+            AtomicOp::Exchange => Some(Rmw::LLVMAtomicRMWBinOpXchg),
+            _ => None,
+        };
+        if let Some(native) = native {
+            return b.read_modify_write(native, at, operands[0]);
+        }
+        let (top, swap, done) = (b.label(), b.label(), b.label());
+        let first = b.load(ty, at).volatile();
+        let old = b.phi(&[(first, b.fall_into(top))]);
+        let new = self.updated(update, old, operands, Some(at));
+        // Most minima and maxima change nothing, and then the cache line can stay shared.
+        b.branch(b.compare(Int::LLVMIntEQ, new, old), done, swap);
+        b.enter(swap);
+        let found = b.compare_and_swap(at, old, new);
+        old.receive(found, swap);
+        b.branch(b.compare(Int::LLVMIntEQ, found, old), done, top);
+        b.enter(done);
+        old
+    }
+
+    /// The value that replaces `old`. `global` is the pointer, if it may be to global memory.
+    fn updated(&mut self, update: Update, old: Val, operands: &[Val], global: Option<Val>) -> Val {
+        let (b, x, ty) = (self.b, operands[0], old.ty());
+        let op = match update.op {
+            AtomicOp::Add => Pure::Add,
+            AtomicOp::Min(sign) => Pure::Min(sign),
+            AtomicOp::Max(sign) => Pure::Max(sign),
+            AtomicOp::And => Pure::And,
+            AtomicOp::Or => Pure::Or,
+            AtomicOp::Xor => Pure::Xor,
+            AtomicOp::Exchange => return x,
+            AtomicOp::CompareSwap => return b.select(b.compare(Int::LLVMIntEQ, old, x), operands[1], old),
+            AtomicOp::Increment => {
+                return b.select(b.compare(Int::LLVMIntUGE, old, x), ty.zero(), b.add(old, ty.constant(1)));
+            }
+            AtomicOp::Decrement => {
+                let less = b.sub(old, ty.constant(1));
+                return b.select(b.compare(Int::LLVMIntUGE, less, x), x, less);
+            }
+            AtomicOp::FAdd => Pure::FAdd(Round::Nearest),
+        };
+        let Some(at) = global.filter(|_| update.op == AtomicOp::FAdd && update.ty == Type::B32) else {
+            return self.pure(op, &[old, x], update.ty);
+        };
+        let mut flushes = self.int(1).constant(1);
+        if update.space == Space::Generic {
+            let [at, start] = [at, self.shared].map(|pointer| b.cast(Opcode::LLVMPtrToInt, pointer, self.int(64)));
+            let size = self.fixed_field(self.int(32), std::mem::offset_of!(simgpu_abi::Context, shared_bytes));
+            flushes = b.compare(Int::LLVMIntUGE, b.sub(at, start), b.resize(size, 64, false));
+        }
+        let flush = |value: Val| {
+            let subnormal = b.compare(Int::LLVMIntEQ, b.and(value, ty.constant(0x7f80_0000)), ty.zero());
+            b.select(b.and(flushes, subnormal), b.and(value, ty.constant(1 << 31)), value)
+        };
+        flush(self.pure(op, &[flush(old), flush(x)], update.ty))
+    }
+}
+
+/// The LLVM reduction that combines a vector's operands into one, and the operand that changes nothing.
+fn reduction(op: AtomicOp, ty: Type) -> Option<(&'static str, u64)> {
+    Some(match op {
+        AtomicOp::Add => ("add", 0),
+        AtomicOp::And => ("and", ty.mask()),
+        AtomicOp::Or => ("or", 0),
+        AtomicOp::Xor => ("xor", 0),
+        AtomicOp::Min(Sign::Unsigned) => ("umin", ty.mask()),
+        AtomicOp::Max(Sign::Unsigned) => ("umax", 0),
+        AtomicOp::Min(Sign::Signed) => ("smin", ty.mask() >> 1),
+        AtomicOp::Max(Sign::Signed) => ("smax", !(ty.mask() >> 1)),
+        _ => return None,
+    })
+}

@@ -1,0 +1,142 @@
+//! The functions that the engine calls: one for a row of blocks in the fast form, one per region in the general form.
+
+use std::mem::offset_of;
+
+use simgpu_abi::{Bounds, Context, Site};
+use simgpu_ir::Loc;
+use simgpu_ir::opt::{Form, Plan};
+
+use super::Emitter;
+use super::slots::{Slots, state_offsets};
+use crate::llvm::{Builder, Llvm, Machine, Val};
+
+pub struct Emitted {
+    /// Their locations are the module's.
+    pub sites: Vec<Site>,
+    pub state_bytes: u32,
+}
+
+pub fn function_name(index: usize) -> String {
+    format!("entry{index}")
+}
+
+pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitted {
+    let trampoline = super::helper::trampoline(llvm, machine);
+    let (pointer, word) = (llvm.pointer(), llvm.int(32));
+    let (offsets, state_bytes) = state_offsets(plan);
+    let mut sites = Vec::new();
+    let (count, params) = match plan.form {
+        Form::Fast { .. } => (1, &[pointer, pointer, pointer, word, word][..]),
+        Form::General => (plan.regions.len(), &[pointer, pointer, pointer, pointer, word, word][..]),
+    };
+    for index in 0..count {
+        let function = llvm.function(&function_name(index), llvm.void().taking(params), true);
+        machine.attributes.iter().for_each(|attribute| llvm.mark(function, None, attribute));
+        // A generic address is a way into a window that does not derive from its pointer here.
+        let private = |&i: &u32| params[i as usize] == pointer && !(plan.generic_windows && (i == 1 || i == 2));
+        for param in (0..params.len() as u32).filter(private) {
+            llvm.mark(function, Some(param), "noalias");
+            llvm.mark(function, Some(param), "align=64");
+        }
+
+        let b = &Builder::new(llvm, function);
+        let mut e = Emitter {
+            b,
+            plan,
+            avx512: machine.avx512,
+            quick,
+            sites: &mut sites,
+            trampoline,
+            context: function.param(0),
+            shared: function.param(1),
+            local: function.param(2),
+            slots: Slots::Warp { state: function.param(3), offsets: offsets.clone() },
+            block_x: word.zero(),
+            vector: word.zero(),
+            position: word.zero(),
+            lanes: plan.layout.lanes,
+            row_lanes: plan.row_lanes,
+            mask: llvm.int(1).vector(plan.layout.lanes).constant(1),
+            loc: Loc(0),
+        };
+        match plan.form {
+            Form::Fast { thins } => {
+                e.slots = e.block_slots(thins);
+                e.count(function.param(3), function.param(4), Emitter::block);
+            }
+            Form::General => {
+                e.block_x = b.load(word, b.offset(e.context, offset_of!(Context, block) as i64));
+                e.select_vector(function.param(4));
+                e.mask = e.mask_from(function.param(5));
+                e.region(&plan.regions[index]);
+            }
+        }
+        b.finish(None);
+        let known = size_of::<Context>() + sites.len() * size_of::<Bounds>();
+        llvm.mark(function, Some(0), &format!("dereferenceable={known}"));
+    }
+    Emitted { sites, state_bytes }
+}
+
+impl Emitter<'_> {
+    fn select_vector(&mut self, index: Val) {
+        self.vector = index;
+        self.position = self.b.mul(index, self.i32(self.lanes));
+    }
+
+    /// The lanes of the current vector that hold threads.
+    fn threads(&self) -> Val {
+        let layout = &self.plan.layout;
+        let ty = self.int(self.lanes);
+        let masks: Vec<Val> = (0..layout.vectors()).map(|vector| ty.constant(layout.threads_in(vector))).collect();
+        let same = masks.iter().all(|&mask| mask == masks[0]);
+        match layout.threads_in(0) {
+            first if same => self.int(1).vector(self.lanes).constants(|lane| first >> lane & 1),
+            _ => self.mask_from(self.b.load_fixed(ty, self.b.element(ty, self.b.llvm.table(&masks), self.vector))),
+        }
+    }
+
+    /// Runs one block in the fast form: region after region, each a loop over the vectors.
+    fn block(&mut self, x: Val) {
+        let (b, plan) = (self.b, self.plan);
+        self.block_x = x;
+        let labels: Vec<_> = plan.regions.iter().map(|_| b.label()).collect();
+        let done = b.label();
+        b.jump(labels[0]);
+        for (index, region) in plan.regions.iter().enumerate() {
+            b.enter(labels[index]);
+            let constants = region.function.constants();
+            let suspensions =
+                region.function.block_ids().filter_map(|id| simgpu_ir::opt::suspension(&region.function, id));
+            let onward: std::collections::BTreeSet<u64> =
+                suspensions.filter_map(|next| constants[next.index()]).collect();
+            // Every cycle of regions goes back somewhere, and so does the loop over blocks.
+            if index == 0 || onward.first().is_some_and(|&next| next <= index as u64) {
+                self.select_vector(self.i32(0));
+                (self.mask, self.loc) = (self.threads(), region.function.blocks[0].end_loc);
+                self.yield_if_asked();
+            }
+
+            let next = self.open_region(region);
+            self.count(self.i32(0), self.i32(plan.layout.vectors()), |e, vector| {
+                e.select_vector(vector);
+                let (run, skip) = (b.label(), b.label());
+                match e.take_survivors().filter(|_| index > 0) {
+                    Some(survivors) => {
+                        e.mask = survivors;
+                        b.branch(e.any(survivors), run, skip);
+                    }
+                    None => {
+                        e.mask = e.threads();
+                        b.jump(run);
+                    }
+                }
+                b.enter(run);
+                e.region(region);
+                b.fall_into(skip);
+            });
+            b.switch(b.load(self.int(32), next), onward.iter().map(|&next| (next, labels[next as usize])), done);
+        }
+        b.enter(done);
+    }
+}

@@ -1,0 +1,171 @@
+//! Masks, pieces of vectors, and small control structures.
+
+use super::Emitter;
+use crate::llvm::{Int, Label, Ty, Val};
+
+impl Emitter<'_> {
+    pub fn int(&self, bits: u32) -> Ty {
+        self.b.llvm.int(bits)
+    }
+
+    pub fn i32(&self, value: u32) -> Val {
+        self.int(32).constant(value.into())
+    }
+
+    pub fn i64(&self, value: i64) -> Val {
+        self.int(64).constant(value as u64)
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.lanes / self.row_lanes
+    }
+
+    /// `count` lanes of `vector`, from `first` on.
+    pub fn slice(&self, vector: Val, first: u32, count: u32) -> Val {
+        self.b.shuffle(vector, vector, count, |lane| first + lane)
+    }
+
+    pub fn row(&self, vector: Val, row: u32) -> Val {
+        self.slice(vector, row * self.row_lanes, self.row_lanes)
+    }
+
+    /// Joins a power of two of equal vectors.
+    pub fn concat(&self, pieces: &[Val]) -> Val {
+        if let [only] = pieces {
+            return *only;
+        }
+        let (low, high) = pieces.split_at(pieces.len() / 2);
+        let (low, high) = (self.concat(low), self.concat(high));
+        self.b.shuffle(low, high, 2 * lane_count(low), |lane| lane)
+    }
+
+    /// Applies `op` to `width` lanes of its arguments at a time, as the CPU's own intrinsics need.
+    pub fn in_pieces(&self, width: u32, args: &[Val], op: impl Fn(&[Val]) -> Val) -> Val {
+        let piece = |first| op(&args.iter().map(|&arg| self.slice(arg, first, width)).collect::<Vec<_>>());
+        self.concat(&(0..lane_count(args[0])).step_by(width as usize).map(piece).collect::<Vec<_>>())
+    }
+
+    /// A mask as an integer.
+    pub fn bits(&self, mask: Val) -> Val {
+        self.b.bitcast(mask, self.int(lane_count(mask)))
+    }
+
+    pub fn mask_from(&self, bits: Val) -> Val {
+        self.b.bitcast(bits, self.int(1).vector(bits.ty().bits()))
+    }
+
+    pub fn any(&self, mask: Val) -> Val {
+        let bits = self.bits(mask);
+        self.b.compare(Int::LLVMIntNE, bits, bits.ty().zero())
+    }
+
+    pub fn all(&self, mask: Val) -> Val {
+        let bits = self.bits(mask);
+        self.b.compare(Int::LLVMIntEQ, bits, bits.ty().constant(u64::MAX))
+    }
+
+    /// The active lanes for which `condition` holds.
+    pub fn active(&self, condition: Val) -> Val {
+        if self.mask.is_full() { condition } else { self.b.and(self.mask, condition) }
+    }
+
+    /// Whether `condition` holds in every active lane.
+    pub fn throughout(&self, condition: Val) -> Val {
+        self.b.not(self.any(self.active(self.b.not(condition))))
+    }
+
+    fn join(&self, yes: (Vec<Val>, Label), no: (Vec<Val>, Label)) -> Vec<Val> {
+        yes.0.iter().zip(no.0).map(|(&a, b)| self.b.phi(&[(a, yes.1), (b, no.1)])).collect()
+    }
+
+    /// The results of one of two pieces of code, both of them likely.
+    pub fn either(
+        &mut self,
+        condition: Val,
+        yes: impl FnOnce(&mut Self) -> Vec<Val>,
+        no: impl FnOnce(&mut Self) -> Vec<Val>,
+    ) -> Vec<Val> {
+        let [on_yes, on_no, after] = [(); 3].map(|()| self.b.label());
+        self.b.branch(condition, on_yes, on_no);
+        self.b.enter(on_yes);
+        let yes = (yes(self), self.b.jump(after));
+        self.b.enter(on_no);
+        let no = (no(self), self.b.fall_into(after));
+        self.join(yes, no)
+    }
+
+    /// `usual` if `ok`, as it nearly always is, and otherwise the results of `rare`.
+    pub fn unless(&mut self, ok: Val, usual: Vec<Val>, rare: impl FnOnce(&mut Self) -> Vec<Val>) -> Vec<Val> {
+        if ok.is_full() {
+            return usual;
+        }
+        let (on_rare, after, before) = (self.b.label(), self.b.label(), self.b.here());
+        self.b.branch_expecting(ok, after, on_rare);
+        self.b.enter(on_rare);
+        let rare = (rare(self), self.b.fall_into(after));
+        self.join((usual, before), rare)
+    }
+
+    /// Runs `body` for `first..end`, which is not empty.
+    pub fn count(&mut self, first: Val, end: Val, body: impl FnOnce(&mut Self, Val)) {
+        let (top, after) = (self.b.label(), self.b.label());
+        let index = self.b.phi(&[(first, self.b.fall_into(top))]);
+        body(self, index);
+        let next = self.b.add(index, first.ty().constant(1));
+        index.receive(next, self.b.here());
+        self.b.branch(self.b.compare(Int::LLVMIntULT, next, end), top, after);
+        self.b.enter(after);
+    }
+
+    /// Runs `body` on the lanes of `inputs` for each active lane, from the lowest, and makes vectors of its results.
+    /// `body` also gets the lane's number. It is generated twice if `unroll` asks for a straight version for full masks.
+    pub fn each_lane(
+        &mut self,
+        inputs: &[Val],
+        outputs: &[Ty],
+        unroll: bool,
+        mut body: impl FnMut(&mut Self, Val, &[Val]) -> Vec<Val>,
+    ) -> Vec<Val> {
+        let b = self.b;
+        let spill = |vector: Val| {
+            let slot = b.slot(vector.ty());
+            b.store(vector, slot);
+            (vector.ty().element(), slot)
+        };
+        let inputs: Vec<_> = inputs.iter().map(|&input| spill(input)).collect();
+        let outputs: Vec<_> = outputs.iter().map(|ty| spill(ty.vector(self.lanes).zero())).collect();
+        let mut one = |e: &mut Self, lane: Val| {
+            // Volatile, or LLVM takes the lanes out of registers one by one, which is slower than loading them.
+            let args: Vec<Val> =
+                inputs.iter().map(|&(ty, at)| b.load(ty, b.element(ty, at, lane)).volatile()).collect();
+            for (result, &(ty, at)) in body(e, lane, &args).into_iter().zip(&outputs) {
+                b.store(result, b.element(ty, at, lane));
+            }
+        };
+
+        let (top, after) = (b.label(), b.label());
+        let bits = self.bits(self.mask);
+        let mut before = b.here();
+        if unroll && !self.quick {
+            let straight = b.label();
+            b.branch(self.all(self.mask), straight, top);
+            b.enter(straight);
+            (0..self.lanes).for_each(|lane| one(self, self.i32(lane)));
+            b.jump(after);
+        } else {
+            before = b.jump(top);
+        }
+        b.enter(top);
+        let left = b.phi(&[(bits, before)]);
+        one(self, b.resize(b.builtin("cttz", &[left, self.int(1).constant(1)]), 32, false));
+        let rest = b.and(left, b.sub(left, left.ty().constant(1)));
+        left.receive(rest, b.here());
+        b.branch(b.compare(Int::LLVMIntNE, rest, rest.ty().zero()), top, after);
+        b.enter(after);
+        outputs.iter().map(|&(ty, at)| b.load(ty.vector(self.lanes), at)).collect()
+    }
+}
+
+pub fn lane_count(vector: Val) -> u32 {
+    vector.ty().lanes().expect("it is a vector")
+}

@@ -1,0 +1,47 @@
+//! Generates LLVM IR from a plan. A vector of threads is an LLVM vector, and a mask says which of them are active.
+
+mod arithmetic;
+mod atomic;
+mod bounds;
+mod entry;
+mod flow;
+mod helper;
+mod inst;
+mod lanes;
+mod memory;
+mod rounding;
+mod slots;
+mod value;
+mod warp;
+
+pub use entry::{function_name, kernel};
+use simgpu_abi::Site;
+use simgpu_ir::Loc;
+use simgpu_ir::opt::Plan;
+
+use crate::llvm::{Builder, Val};
+
+/// The state of generating one function. Its methods are spread over this module's files, by subject.
+struct Emitter<'a> {
+    b: &'a Builder<'a>,
+    plan: &'a Plan,
+    avx512: bool,
+    /// Leave out the paths that exist only for speed.
+    quick: bool,
+    sites: &'a mut Vec<Site>,
+    /// The function through which the helper is called.
+    trampoline: Val,
+    context: Val,
+    shared: Val,
+    local: Val,
+    slots: slots::Slots,
+    block_x: Val,
+    /// The vector's index in its block, and the position of its first lane.
+    vector: Val,
+    position: Val,
+    lanes: u32,
+    row_lanes: u32,
+    /// Never empty.
+    mask: Val,
+    loc: Loc,
+}
