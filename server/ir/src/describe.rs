@@ -30,10 +30,10 @@ pub fn describe(module: &Module) -> ModuleInfo {
     ModuleInfo { target: module.target, kernels: kernels.collect(), variables: module.variables.clone() }
 }
 
-/// The blocks that the entry reaches, in reverse postorder.
-fn layout(function: &Function) -> Vec<BlockId> {
-    let mut seen = vec![false; function.blocks.len()];
-    let mut stack = Vec::from_iter(function.block_ids().take(1).map(|entry| (entry, 0)));
+/// The blocks that `root` reaches through those that are `allowed`.
+pub(crate) fn reverse_postorder(function: &Function, root: BlockId, allowed: impl Fn(BlockId) -> bool) -> Vec<BlockId> {
+    let mut seen = std::collections::HashSet::from([root]);
+    let mut stack = vec![(root, 0)];
     let mut order = Vec::new();
     while let Some((block, next)) = stack.pop() {
         let Some(edge) = function[block].end.edges().get(next) else {
@@ -41,7 +41,7 @@ fn layout(function: &Function) -> Vec<BlockId> {
             continue;
         };
         stack.push((block, next + 1));
-        if !std::mem::replace(&mut seen[edge.to.index()], true) {
+        if allowed(edge.to) && seen.insert(edge.to) {
             stack.push((edge.to, 0));
         }
     }
@@ -70,7 +70,10 @@ fn free_values(function: &Function, order: &[BlockId]) -> Vec<bool> {
 /// The most 32-bit registers in use at once, as a linear-scan allocator sees it: a value lives from its first
 /// mention to its last, and to the end of a loop that it enters from outside.
 fn register_pressure(function: &Function) -> u32 {
-    let order = layout(function);
+    if function.blocks.is_empty() {
+        return 0;
+    }
+    let order = reverse_postorder(function, Function::ENTRY, |_| true);
     let mut spans = vec![(usize::MAX, 0); function.types.len()];
     let mut mention = |value: &Value, at| spans[value.index()] = (spans[value.index()].0.min(at), at);
     let mut starts = vec![None; function.blocks.len()];

@@ -6,6 +6,7 @@
 mod describe;
 mod eval;
 mod function;
+pub mod interp;
 mod module;
 mod op;
 pub mod opt;
