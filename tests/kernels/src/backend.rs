@@ -1,0 +1,156 @@
+//! Runs one launch, on the interpreter or on the JIT.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use simgpu_abi::{Dim3, Effort, Fault, Isa, KernelSpec, LaunchConfig, Tuning};
+use simgpu_engine::simt::{Grid, Kernel, Progress};
+use simgpu_ir::Module;
+
+use crate::Result;
+use crate::host::TestHost;
+
+const WORKERS: usize = 2;
+/// A launch that should end is taken to hang after this long on the JIT, or this many steps of the interpreter.
+const PATIENCE: (Duration, u64) = (Duration::from_secs(60), 20_000_000);
+/// The same for one that should not end.
+const BRIEF: (Duration, u64) = (Duration::from_millis(200), 10_000);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Backend {
+    Interpreter,
+    Jit(Tuning),
+}
+
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Scalar(Vec<u8>),
+    /// The kernel gets a pointer to a copy of these bytes.
+    Buffer(Vec<u8>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub kernel: String,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared_bytes: u32,
+    pub arguments: Vec<Argument>,
+    /// It runs until it is stopped.
+    pub endless: bool,
+}
+
+impl Launch {
+    pub fn new(kernel: &str, grid: Dim3, block: Dim3, arguments: Vec<Argument>) -> Launch {
+        Launch { kernel: kernel.into(), grid, block, dynamic_shared_bytes: 0, arguments, endless: false }
+    }
+}
+
+pub struct Outcome {
+    pub fault: Option<Fault>,
+    /// The bytes of each argument afterwards.
+    pub arguments: Vec<Vec<u8>>,
+    pub printed: String,
+}
+
+impl Outcome {
+    /// The arguments, after a launch that must not fault.
+    pub fn finished(self) -> Result<Vec<Vec<u8>>> {
+        self.fault.map_or(Ok(self.arguments), |fault| Err(format!("unexpected {fault:?}").into()))
+    }
+}
+
+const fn jit(lanes: u32, general: bool, isa: Isa, effort: Effort) -> Backend {
+    Backend::Jit(Tuning { effort, isa, lanes: Some(lanes), general })
+}
+
+impl Backend {
+    /// Each choice of the JIT is made both ways, and in both forms.
+    pub const JITS: [(&str, Backend); 5] = [
+        ("fast32", jit(32, false, Isa::Native, Effort::Full)),
+        ("fast64-avx2-quick", jit(64, false, Isa::Avx2, Effort::Quick)),
+        ("general32-avx2-quick", jit(32, true, Isa::Avx2, Effort::Quick)),
+        ("general64-quick", jit(64, true, Isa::Native, Effort::Quick)),
+        ("general64-avx2", jit(64, true, Isa::Avx2, Effort::Full)),
+    ];
+
+    pub fn run(self, module: &Module, launch: &Launch) -> Result<Outcome> {
+        let kernel = module.kernel(&launch.kernel).ok_or_else(|| format!("there is no kernel {}", launch.kernel))?;
+        if let Some(why) = module.unsupported(kernel) {
+            return Err(why.into());
+        }
+        if kernel.params.len() != launch.arguments.len() {
+            return Err(format!("{} takes {} arguments", launch.kernel, kernel.params.len()).into());
+        }
+        let host = Arc::new(TestHost::new());
+        let mut params = vec![0; kernel.param_bytes as usize];
+        let mut addresses = Vec::new();
+        for (argument, param) in launch.arguments.iter().zip(&kernel.params) {
+            let (Argument::Scalar(bytes) | Argument::Buffer(bytes)) = argument;
+            let address = host.allocate(bytes.len() as u64);
+            host.write(address, bytes);
+            addresses.push((address, bytes.len()));
+            let value = if let Argument::Scalar(bytes) = argument { &bytes[..] } else { &address.to_le_bytes() };
+            params[param.offset as usize..][..param.size as usize].copy_from_slice(value);
+        }
+        let config = LaunchConfig {
+            grid: launch.grid,
+            block: launch.block,
+            dynamic_shared_bytes: launch.dynamic_shared_bytes,
+            params,
+            variables: host.load(&module.variables).into(),
+            stack_bytes: 16 << 10,
+            multiprocessors: 4,
+            clock_khz: 1_000_000,
+            resident_blocks: 8,
+            grid_id: 7,
+            grid_workspace: 0x1122_3344_5566_7700,
+        };
+
+        let (time, steps) = if launch.endless { BRIEF } else { PATIENCE };
+        let fault = match self {
+            Backend::Interpreter => simgpu_ir::interp::run_bounded(module, kernel, &config, &*host, steps).err(),
+            Backend::Jit(tuning) => {
+                let spec = KernelSpec { name: launch.kernel.clone(), block: launch.block, tuning };
+                let artifact = simgpu_jit::compile(module, &spec)?;
+                // SAFETY: the JIT has just made this artifact, for this CPU.
+                let code = unsafe { Kernel::load(artifact) }?;
+                finish(&Grid::new(code, config, host.clone(), WORKERS), time)?
+            }
+        };
+        let arguments = addresses.into_iter().map(|(address, size)| host.read(address, size)).collect();
+        Ok(Outcome { fault, arguments, printed: host.printed() })
+    }
+}
+
+/// Works on `grid` until it is finished, and stops it if that takes longer than `time`.
+fn finish(grid: &Grid, time: Duration) -> Result<Option<Fault>> {
+    let interrupts = [const { AtomicBool::new(false) }; WORKERS];
+    let interrupt_all = || interrupts.iter().for_each(|flag| flag.store(true, Ordering::SeqCst));
+    let (sender, receiver) = channel();
+    std::thread::scope(|scope| {
+        for (worker, interrupt) in interrupts.iter().enumerate() {
+            let sender = sender.clone();
+            scope.spawn(move || {
+                loop {
+                    match grid.work(worker, interrupt) {
+                        Progress::Interrupted => interrupt.store(false, Ordering::SeqCst),
+                        Progress::Spinning => std::thread::yield_now(),
+                        Progress::Idle => return grid.failed().then(interrupt_all).unwrap_or_default(),
+                        Progress::Finished(result) => return sender.send(result.err()).unwrap_or_default(),
+                    }
+                }
+            });
+        }
+        drop(sender);
+        let mut result = receiver.recv_timeout(time).ok();
+        if result.is_none() {
+            grid.stop();
+            interrupt_all();
+            result = receiver.recv().ok();
+        }
+        result.ok_or_else(|| "every worker was idle before the launch had finished".into())
+    })
+}

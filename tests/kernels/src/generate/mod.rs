@@ -1,0 +1,219 @@
+//! Random kernels that are valid, end, and have no races, so that every back end must give the same memory.
+//!
+//! Only what is promised shows in the results: no NaN's payload, no value from an inactive lane, and no order among
+//! the two sides of a branch.
+
+mod arithmetic;
+mod flow;
+mod memory;
+mod warp;
+
+use fastrand::Rng;
+use simgpu_abi::Dim3;
+
+use crate::element::Element;
+use crate::{Argument, Backend, Launch, Result};
+
+/// Adds a line of PTX.
+macro_rules! emit {
+    ($writer:expr, $($format:tt)*) => {{
+        let line = format!($($format)*);
+        $writer.line(&line);
+    }};
+}
+use emit;
+
+/// How many there are of `%r`, the working words; of `%u`, which are the same across a block; and of the rest.
+const WORDS: u32 = 6;
+const UNIFORMS: u32 = 3;
+const OTHERS: u32 = 2;
+const MAX_DEPTH: u32 = 3;
+
+const BLOCKS: &[Dim3] = &[
+    [1, 1, 1], [7, 1, 1], [32, 1, 1], [33, 1, 1], [64, 1, 1], [96, 1, 1], [100, 1, 1], [128, 1, 1], [256, 1, 1],
+    [16, 16, 1], [8, 8, 1], [32, 3, 1], [64, 2, 1], [20, 5, 1], [5, 7, 1], [1, 40, 1], [48, 3, 1], [16, 3, 1], [2, 32, 1],
+    [4, 4, 4], [3, 5, 7], [8, 2, 5], [1, 1, 35], [32, 2, 2],
+];
+const GRIDS: &[Dim3] = &[[1, 1, 1], [2, 1, 1], [3, 1, 1], [2, 2, 1], [1, 2, 3], [5, 1, 1]];
+
+pub struct Sample {
+    pub ptx: String,
+    pub launch: Launch,
+}
+
+/// Where a statement is, which decides what it may do.
+#[derive(Clone, Copy)]
+struct Place {
+    depth: u32,
+    /// All of the block's live threads are here together.
+    uniform: bool,
+    /// Which lanes are here together does not depend on how blocks are ordered.
+    structured: bool,
+    in_kernel: bool,
+    /// The number of the innermost loop that threads may leave one by one.
+    exit: Option<u32>,
+}
+
+struct Writer {
+    rng: Rng,
+    text: String,
+    labels: u32,
+    /// Statements left for this function.
+    budget: u32,
+    /// The functions that are written, and so may be called.
+    functions: u32,
+    /// Whether to use what forces the JIT's general form.
+    general: bool,
+    block_threads: u32,
+    all_threads: u32,
+    planes: Vec<memory::Plane>,
+}
+
+/// The kernel and the launch for `seed`.
+pub fn sample(seed: u64) -> Sample {
+    let mut rng = Rng::with_seed(seed);
+    let (block, grid) = (BLOCKS[rng.usize(..BLOCKS.len())], GRIDS[rng.usize(..GRIDS.len())]);
+    let block_threads: u32 = block.iter().product();
+    let all_threads = block_threads * grid.iter().product::<u32>();
+    let (general, planes) = (rng.u32(..4) == 0, memory::planes(&mut rng));
+    let text = ".version 8.0\n.target sm_80\n.address_size 64\n".into();
+    let mut writer = Writer { rng, text, labels: 0, budget: 0, functions: 0, general, block_threads, all_threads, planes };
+    for _ in 0..writer.rng.u32(..3) {
+        writer.function();
+    }
+    writer.kernel();
+
+    let (input, output, counters) = writer.buffers();
+    let scalar = Argument::Scalar(writer.rng.u32(..100).to_le_bytes().into());
+    let arguments = vec![Argument::Buffer(input), Argument::Buffer(output), Argument::Buffer(counters), scalar];
+    Sample { ptx: writer.text, launch: Launch::new("random", grid, block, arguments) }
+}
+
+/// Compares `backends` with the interpreter on the kernel for `seed`. A failure shows its PTX.
+pub fn check(seed: u64, backends: &[Backend]) -> Result<()> {
+    let Sample { ptx, launch } = sample(seed);
+    let compare = || -> Result<()> {
+        let module = simgpu_ptx::load(&[ptx.as_bytes()])?;
+        let wanted = Backend::Interpreter.run(&module, &launch)?.finished()?;
+        for backend in backends {
+            let got = backend.run(&module, &launch).and_then(|outcome| outcome.finished());
+            let same = got.and_then(|got| {
+                let mut buffers = ["in", "out", "counters"].iter().zip(got.iter().zip(&wanted));
+                buffers.try_for_each(|(name, (got, wanted))| Element::named("u32")?.compare(name, got, wanted))
+            });
+            same.map_err(|error| format!("{backend:?}\n{error}"))?;
+        }
+        Ok(())
+    };
+    compare().map_err(|error| format!("{ptx}\nseed {seed}, grid {:?}, block {:?}: {error}", launch.grid, launch.block).into())
+}
+
+impl Writer {
+    fn line(&mut self, line: &str) {
+        self.text += line;
+        self.text.push('\n');
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn one_in(&mut self, chances: u32) -> bool {
+        self.rng.u32(..chances) == 0
+    }
+
+    fn label(&mut self) -> u32 {
+        self.labels += 1;
+        self.labels
+    }
+
+    /// The registers that every function has, and their first values. `%in` is set already.
+    fn prologue(&mut self) {
+        emit!(self, ".reg .b32 %r<{WORDS}>, %u<{UNIFORMS}>, %t<8>, %i<{}>, %n<{0}>;", MAX_DEPTH + 1);
+        emit!(self, ".reg .b32 %x, %y, %z, %thread, %block, %id;\n.reg .b16 %h<2>;\n.reg .pred %p<3>;");
+        emit!(self, ".reg .b64 %l<{OTHERS}>, %a<4>, %walk<{}>;", MAX_DEPTH + 1);
+        emit!(self, ".reg .f32 %f<{OTHERS}>;\n.reg .f64 %d<{OTHERS}>;");
+        for (index, size, place) in [("%block", "%nctaid", "%ctaid"), ("%thread", "%ntid", "%tid")] {
+            emit!(self, "mov.u32 %x, {place}.x;\nmov.u32 %y, {place}.y;\nmov.u32 %z, {place}.z;");
+            emit!(self, "mov.u32 %t0, {size}.y;\nmad.lo.u32 %t1, %z, %t0, %y;");
+            emit!(self, "mov.u32 %t0, {size}.x;\nmad.lo.u32 {index}, %t1, %t0, %x;");
+        }
+        emit!(self, "mad.lo.u32 %id, %block, {}, %thread;", self.block_threads);
+        for index in 0..WORDS {
+            emit!(self, "mov.b32 %r{index}, {};", self.pick(&["%id", "%x", "%y", "%thread", "%block", "%laneid", "77"]));
+        }
+        emit!(self, "mov.b32 %u0, 3;\nmov.b32 %u1, %block;\nmov.b32 %u2, %ctaid.x;");
+        for index in 0..OTHERS {
+            emit!(self, "cvt.u64.u32 %l{index}, {};", self.word());
+            emit!(self, "cvt.rn.f32.s32 %f{index}, {};\ncvt.rn.f64.s32 %d{index}, {};", self.word(), self.word());
+        }
+        self.local_array();
+    }
+
+    /// `(in, a, b, depth) -> result`, which calls itself while `depth` lasts.
+    fn function(&mut self) {
+        let own = self.functions;
+        emit!(self, ".func (.param .b32 result) f{own}(.param .b64 in, .param .align 8 .b8 pair[8], .param .b32 depth) {{");
+        emit!(self, ".reg .b64 %in;\nld.param.b64 %in, [in];");
+        self.prologue();
+        emit!(self, "ld.param.v2.b32 {{%r0, %r1}}, [pair];");
+        self.budget = self.rng.u32(2..8);
+        let place = Place { depth: 1, uniform: false, structured: false, in_kernel: false, exit: None };
+        self.statements(place, self.budget);
+        if self.general && self.rng.bool() {
+            let end = self.label();
+            emit!(self, "ld.param.b32 %t2, [depth];\nsetp.eq.u32 %p0, %t2, 0;\n@%p0 bra L{end};\nsub.u32 %t2, %t2, 1;");
+            self.call_with(&format!("f{own}"), "");
+            emit!(self, "L{end}:");
+        }
+        emit!(self, "xor.b32 %r0, %r0, {};\nst.param.b32 [result], %r0;\nret;\n}}", self.word());
+        self.functions += 1;
+    }
+
+    fn kernel(&mut self) {
+        emit!(self, ".entry random(.param .u64 in, .param .u64 out, .param .u64 counters, .param .u32 n) {{");
+        emit!(self, ".reg .b64 %in, %out, %counters;\nld.param.u64 %in, [in];\nld.param.u64 %out, [out];");
+        emit!(self, "ld.param.u64 %counters, [counters];");
+        self.prologue();
+        emit!(self, "ld.param.u32 %u0, [n];");
+        self.shared_arrays();
+        self.budget = self.rng.u32(4..36);
+        let place = Place { depth: 0, uniform: true, structured: true, in_kernel: true, exit: None };
+        self.statements(place, self.budget);
+        emit!(self, "DONE:");
+        self.store_registers();
+        emit!(self, "ret;\n}}");
+    }
+
+    fn statements(&mut self, place: Place, count: u32) {
+        for _ in 0..count {
+            let Some(left) = self.budget.checked_sub(1) else { return };
+            self.budget = left;
+            self.statement(place);
+        }
+    }
+
+    fn statement(&mut self, place: Place) {
+        let nests = place.depth < MAX_DEPTH;
+        match self.rng.u32(..32) {
+            0..3 if nests => self.branch(place),
+            3..6 if nests => self.repeat(place),
+            6 if nests && self.rng.bool() => self.tangle(place),
+            6 if nests => self.switch(place),
+            7 => self.leave(place),
+            8 if self.functions > 0 => self.call(),
+            9..13 => self.load_input(),
+            13..16 if place.in_kernel => self.access_output(),
+            16 => self.access_local(),
+            17 if place.in_kernel => self.load_shared(),
+            18 | 19 if place.uniform => self.exchange(),
+            20 if place.in_kernel => self.atomic(place),
+            21 | 22 if place.structured => self.collective(),
+            23 if place.uniform => self.uniform_arithmetic(),
+            24 if place.uniform => self.count_at_barrier(),
+            25 | 26 => self.float_arithmetic(),
+            27 => self.wide_arithmetic(),
+            _ => self.word_arithmetic(),
+        }
+    }
+}
