@@ -51,11 +51,13 @@ const PROMISES: &[Promise] = &[
 ];
 
 impl Domain {
-    fn samples(self) -> impl Iterator<Item = f32> {
+    fn samples(self) -> impl Iterator<Item = f32> + Clone {
         let along = (0..BLOCK * BLOCKS).map(|index| f64::from(index) / f64::from(BLOCK * BLOCKS - 1));
         along.map(move |part| match self {
             Between(low, high) => (low + part * (high - low)) as f32,
-            Binades(low, high) => f32::from_bits(low.to_bits() + (part * f64::from(high.to_bits() - low.to_bits())) as u32),
+            Binades(low, high) => {
+                f32::from_bits(low.to_bits() + (part * f64::from(high.to_bits() - low.to_bits())) as u32)
+            }
         })
     }
 }
@@ -90,7 +92,8 @@ pub fn check(backend: Backend) -> Result<()> {
         }
         let results = SINGLE.decode(&results).into_iter().map(|bits| f32::from_bits(bits as u32));
         let worst = samples.zip(results).find(|&((x, bound), got)| !bound.holds(got, exact(x.into())));
-        failures.extend(worst.map(|((x, _), got)| format!("{instruction} of {x:e} is {got:e}, not {:e}", exact(x.into()))));
+        failures
+            .extend(worst.map(|((x, _), got)| format!("{instruction} of {x:e} is {got:e}, not {:e}", exact(x.into()))));
     }
     all_passed(failures)
 }

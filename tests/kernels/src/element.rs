@@ -79,7 +79,8 @@ impl Element {
         }
         let pairs = self.decode(got).into_iter().zip(self.decode(wanted)).enumerate();
         let wrong = pairs.filter(|&(_, (got, wanted))| !self.same(got, wanted));
-        let lines = wrong.map(|(at, (got, wanted))| format!("{name}[{at}] is {}, not {}", self.show(got), self.show(wanted)));
+        let lines =
+            wrong.map(|(at, (got, wanted))| format!("{name}[{at}] is {}, not {}", self.show(got), self.show(wanted)));
         crate::all_passed(lines.take(8).collect())
     }
 }

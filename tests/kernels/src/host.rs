@@ -28,7 +28,11 @@ pub struct TestHost {
 
 impl TestHost {
     pub fn new() -> Self {
-        TestHost { state: Mutex::default(), epoch: EPOCHS.fetch_add(1, Ordering::Relaxed).into(), start: Instant::now() }
+        TestHost {
+            state: Mutex::default(),
+            epoch: EPOCHS.fetch_add(1, Ordering::Relaxed).into(),
+            start: Instant::now(),
+        }
     }
 
     fn state(&self) -> std::sync::MutexGuard<'_, State> {

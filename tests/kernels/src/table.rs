@@ -82,7 +82,14 @@ impl<'t> Kernel<'t> {
     }
 
     /// Adds the code that goes before and after the line for one operand, and gives its register.
-    fn operand(&mut self, line: &'t str, class: u8, values: &str, constant: bool, code: [&mut String; 2]) -> Result<String> {
+    fn operand(
+        &mut self,
+        line: &'t str,
+        class: u8,
+        values: &str,
+        constant: bool,
+        code: [&mut String; 2],
+    ) -> Result<String> {
         let [before, after] = code;
         let element = Element::named(match class {
             b'h' => "u16",

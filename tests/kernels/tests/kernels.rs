@@ -36,7 +36,9 @@ fn write_ptx(folder: PathBuf, seeds: Range<u64>) -> Result<()> {
     for (name, text) in files("instructions")? {
         std::fs::write(folder.join(name + ".ptx"), table::ptx(&text)?)?;
     }
-    seeds.into_iter().try_for_each(|seed| Ok(std::fs::write(folder.join(format!("{seed}.ptx")), generate::sample(seed).ptx)?))
+    seeds
+        .into_iter()
+        .try_for_each(|seed| Ok(std::fs::write(folder.join(format!("{seed}.ptx")), generate::sample(seed).ptx)?))
 }
 
 fn main() -> Result<()> {

@@ -2,8 +2,25 @@
 
 use super::{OTHERS, UNIFORMS, WORDS, Writer, emit};
 
-const CONSTANTS: &[&str] =
-    &["0", "1", "2", "3", "4", "5", "8", "16", "31", "32", "33", "255", "-1", "-7", "0x7fffffff", "0x80000000", "0xfffffff0"];
+const CONSTANTS: &[&str] = &[
+    "0",
+    "1",
+    "2",
+    "3",
+    "4",
+    "5",
+    "8",
+    "16",
+    "31",
+    "32",
+    "33",
+    "255",
+    "-1",
+    "-7",
+    "0x7fffffff",
+    "0x80000000",
+    "0xfffffff0",
+];
 const RELATIONS: &[&str] = &["eq.u32", "ne.u32", "lt.s32", "lt.u32", "le.s32", "gt.u32", "ge.s32", "ge.u32"];
 const ROUNDINGS: &[&str] = &["rn", "rn", "rn", "rz", "rm", "rp"];
 
@@ -42,7 +59,9 @@ impl Writer {
     pub fn condition(&mut self, uniform: bool) {
         let relation = self.pick(RELATIONS);
         match self.rng.u32(..6) {
-            _ if uniform => emit!(self, "and.b32 %t0, {}, 3;\nsetp.{relation} %p0, %t0, {};", self.uniform(), self.rng.u32(..3)),
+            _ if uniform => {
+                emit!(self, "and.b32 %t0, {}, 3;\nsetp.{relation} %p0, %t0, {};", self.uniform(), self.rng.u32(..3))
+            }
             0 | 1 => emit!(self, "setp.{relation} %p0, {}, {};", self.index(), self.rng.u32(..self.block_threads + 2)),
             2 => emit!(self, "and.b32 %t0, {}, {};\nsetp.ne.u32 %p0, %t0, 0;", self.register(), 1 << self.rng.u32(..7)),
             3 => {
@@ -84,7 +103,8 @@ impl Writer {
                 emit!(self, "{guard}{op}.{} {d}, {a}, {b};", self.pick(&["s32", "u32"]));
             }
             6 => {
-                let op = self.pick(&["mad.lo.s32", "mad.lo.s32", "sad.u32", "prmt.b32", "shf.l.wrap.b32", "slct.b32.s32"]);
+                let op =
+                    self.pick(&["mad.lo.s32", "mad.lo.s32", "sad.u32", "prmt.b32", "shf.l.wrap.b32", "slct.b32.s32"]);
                 emit!(self, "{guard}{op} {d}, {a}, {b}, {c};");
             }
             7 => {

@@ -114,8 +114,16 @@ impl Writer {
     /// Calls `callee`, with `%t2` as its depth.
     pub fn call_with(&mut self, callee: &str, prototype: &str) {
         emit!(self, "{{\n.param .b64 p0;\n.param .align 8 .b8 p1[8];\n.param .b32 p2, answer;");
-        emit!(self, "shape: .callprototype (.param .b32 _) _ (.param .b64 _, .param .align 8 .b8 _[8], .param .b32 _);");
-        emit!(self, "st.param.b64 [p0], %in;\nst.param.b32 [p1], {};\nst.param.b32 [p1+4], {};", self.word(), self.value());
+        emit!(
+            self,
+            "shape: .callprototype (.param .b32 _) _ (.param .b64 _, .param .align 8 .b8 _[8], .param .b32 _);"
+        );
+        emit!(
+            self,
+            "st.param.b64 [p0], %in;\nst.param.b32 [p1], {};\nst.param.b32 [p1+4], {};",
+            self.word(),
+            self.value()
+        );
         emit!(self, "st.param.b32 [p2], %t2;\ncall (answer), {callee}, (p0, p1, p2){prototype};");
         emit!(self, "ld.param.b32 {}, [answer];\n}}", self.word());
     }

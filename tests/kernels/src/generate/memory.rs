@@ -73,7 +73,8 @@ impl Writer {
     /// The type and the registers of an access of `bytes`.
     fn data(&mut self, bytes: u32) -> (&'static str, String) {
         let first = self.rng.u32(..WORDS);
-        let words = |count| (0..count).map(|index| format!("%r{}", (first + index) % WORDS)).collect::<Vec<_>>().join(", ");
+        let words =
+            |count| (0..count).map(|index| format!("%r{}", (first + index) % WORDS)).collect::<Vec<_>>().join(", ");
         let (ty, count) = self.pick(match bytes {
             1 => &[("u8", 1), ("s8", 1)],
             2 => &[("u16", 1), ("s16", 1), ("v2.u8", 2)],
@@ -122,7 +123,12 @@ impl Writer {
             5 => emit!(self, "sub.s32 %t1, 2000, {index};"),
             6 => emit!(self, "add.s32 %t1, {index}, -{small};\nand.b32 %t1, %t1, {};", self.pick(&[15, 63, 4095])),
             7 => emit!(self, "add.s32 %t1, {index}, {};\ncvt.u32.u8 %t1, %t1;", 220 + small),
-            8 => emit!(self, "{} %t1, {index}, {};", self.pick(&["xor.b32", "shr.u32", "div.u32", "min.u32"]), 1 + small % 5),
+            8 => emit!(
+                self,
+                "{} %t1, {index}, {};",
+                self.pick(&["xor.b32", "shr.u32", "div.u32", "min.u32"]),
+                1 + small % 5
+            ),
             9 => emit!(self, "and.b32 %t1, {}, 7;\nadd.s32 %t1, %t1, {index};", self.word()),
             _ => emit!(self, "and.b32 %t1, {}, 4095;", self.word()),
         }
@@ -172,8 +178,13 @@ impl Writer {
     pub fn access_output(&mut self) {
         let (guard, bytes) = (self.guard(), self.own_element());
         let address = format!("%a0+{}", self.rng.u32(..MAX_TRIPS) * self.row_bytes());
-        let space = if self.general && self.one_in(4) { ".volatile.global" } else { self.pick(&[".global", ".global", ""]) };
-        if self.one_in(4) { self.load(guard, space, bytes, &address) } else { self.store(guard, space, bytes, &address) }
+        let space =
+            if self.general && self.one_in(4) { ".volatile.global" } else { self.pick(&[".global", ".global", ""]) };
+        if self.one_in(4) {
+            self.load(guard, space, bytes, &address)
+        } else {
+            self.store(guard, space, bytes, &address)
+        }
     }
 
     pub fn start_walk(&mut self, depth: u32, may_store: bool) -> Walk {
@@ -191,7 +202,11 @@ impl Writer {
 
     pub fn step_walk(&mut self, depth: u32, Walk { stores, bytes, step }: Walk) {
         let address = format!("%walk{depth}");
-        if stores { self.store("", ".global", bytes, &address) } else { self.load("", ".global", bytes, &address) }
+        if stores {
+            self.store("", ".global", bytes, &address)
+        } else {
+            self.load("", ".global", bytes, &address)
+        }
         emit!(self, "add.s64 {address}, {address}, {step};");
     }
 
@@ -214,7 +229,10 @@ impl Writer {
     /// A tile with an element of the largest size for each thread, and a few totals.
     pub fn shared_arrays(&mut self) {
         emit!(self, ".shared .align 16 .b8 tile[{}];\n.shared .u32 totals[4];", self.block_threads * MAX_BYTES);
-        emit!(self, "mov.u32 %t1, tile;\nmad.lo.u32 %t1, %thread, 16, %t1;\nst.shared.v4.u32 [%t1], {{%id, %r1, %r2, %x}};");
+        emit!(
+            self,
+            "mov.u32 %t1, tile;\nmad.lo.u32 %t1, %thread, 16, %t1;\nst.shared.v4.u32 [%t1], {{%id, %r1, %r2, %x}};"
+        );
         emit!(self, "setp.eq.u32 %p0, %thread, 0;");
         (0..4).for_each(|total| emit!(self, "@%p0 st.shared.u32 [totals+{}], 0;", 4 * total));
         emit!(self, "bar.sync 0;");

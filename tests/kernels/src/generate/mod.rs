@@ -30,9 +30,30 @@ const OTHERS: u32 = 2;
 const MAX_DEPTH: u32 = 3;
 
 const BLOCKS: &[Dim3] = &[
-    [1, 1, 1], [7, 1, 1], [32, 1, 1], [33, 1, 1], [64, 1, 1], [96, 1, 1], [100, 1, 1], [128, 1, 1], [256, 1, 1],
-    [16, 16, 1], [8, 8, 1], [32, 3, 1], [64, 2, 1], [20, 5, 1], [5, 7, 1], [1, 40, 1], [48, 3, 1], [16, 3, 1], [2, 32, 1],
-    [4, 4, 4], [3, 5, 7], [8, 2, 5], [1, 1, 35], [32, 2, 2],
+    [1, 1, 1],
+    [7, 1, 1],
+    [32, 1, 1],
+    [33, 1, 1],
+    [64, 1, 1],
+    [96, 1, 1],
+    [100, 1, 1],
+    [128, 1, 1],
+    [256, 1, 1],
+    [16, 16, 1],
+    [8, 8, 1],
+    [32, 3, 1],
+    [64, 2, 1],
+    [20, 5, 1],
+    [5, 7, 1],
+    [1, 40, 1],
+    [48, 3, 1],
+    [16, 3, 1],
+    [2, 32, 1],
+    [4, 4, 4],
+    [3, 5, 7],
+    [8, 2, 5],
+    [1, 1, 35],
+    [32, 2, 2],
 ];
 const GRIDS: &[Dim3] = &[[1, 1, 1], [2, 1, 1], [3, 1, 1], [2, 2, 1], [1, 2, 3], [5, 1, 1]];
 
@@ -77,7 +98,8 @@ pub fn sample(seed: u64) -> Sample {
     let all_threads = block_threads * grid.iter().product::<u32>();
     let (general, planes) = (rng.u32(..4) == 0, memory::planes(&mut rng));
     let text = ".version 8.0\n.target sm_80\n.address_size 64\n".into();
-    let mut writer = Writer { rng, text, labels: 0, budget: 0, functions: 0, general, block_threads, all_threads, planes };
+    let mut writer =
+        Writer { rng, text, labels: 0, budget: 0, functions: 0, general, block_threads, all_threads, planes };
     for _ in 0..writer.rng.u32(..3) {
         writer.function();
     }
@@ -105,7 +127,9 @@ pub fn check(seed: u64, backends: &[Backend]) -> Result<()> {
         }
         Ok(())
     };
-    compare().map_err(|error| format!("{ptx}\nseed {seed}, grid {:?}, block {:?}: {error}", launch.grid, launch.block).into())
+    compare().map_err(|error| {
+        format!("{ptx}\nseed {seed}, grid {:?}, block {:?}: {error}", launch.grid, launch.block).into()
+    })
 }
 
 impl Writer {
@@ -140,7 +164,11 @@ impl Writer {
         }
         emit!(self, "mad.lo.u32 %id, %block, {}, %thread;", self.block_threads);
         for index in 0..WORDS {
-            emit!(self, "mov.b32 %r{index}, {};", self.pick(&["%id", "%x", "%y", "%thread", "%block", "%laneid", "77"]));
+            emit!(
+                self,
+                "mov.b32 %r{index}, {};",
+                self.pick(&["%id", "%x", "%y", "%thread", "%block", "%laneid", "77"])
+            );
         }
         emit!(self, "mov.b32 %u0, 3;\nmov.b32 %u1, %block;\nmov.b32 %u2, %ctaid.x;");
         for index in 0..OTHERS {
@@ -153,7 +181,10 @@ impl Writer {
     /// `(in, a, b, depth) -> result`, which calls itself while `depth` lasts.
     fn function(&mut self) {
         let own = self.functions;
-        emit!(self, ".func (.param .b32 result) f{own}(.param .b64 in, .param .align 8 .b8 pair[8], .param .b32 depth) {{");
+        emit!(
+            self,
+            ".func (.param .b32 result) f{own}(.param .b64 in, .param .align 8 .b8 pair[8], .param .b32 depth) {{"
+        );
         emit!(self, ".reg .b64 %in;\nld.param.b64 %in, [in];");
         self.prologue();
         emit!(self, "ld.param.v2.b32 {{%r0, %r1}}, [pair];");

@@ -27,7 +27,10 @@ impl Writer {
         let (mode, width) = (self.pick(&["up", "down", "bfly", "idx"]), self.pick(&[32, 32, 16, 4]));
         let (lane, bounds) = (self.value(), (32 - width) << 8 | if mode == "up" { 0 } else { 31 });
         // The value counts only if the lane that it comes from is active, which a formula must tell: no shuffle can.
-        emit!(self, "mov.b32 %t4, %laneid;\nand.b32 %t5, {lane}, 31;\nshfl.sync.{mode}.b32 %t1|%p1, {a}, %t5, {bounds}, %t3;");
+        emit!(
+            self,
+            "mov.b32 %t4, %laneid;\nand.b32 %t5, {lane}, 31;\nshfl.sync.{mode}.b32 %t1|%p1, {a}, %t5, {bounds}, %t3;"
+        );
         match mode {
             "up" => emit!(self, "sub.u32 %t5, %t4, %t5;"),
             "down" => emit!(self, "add.u32 %t5, %t4, %t5;"),
