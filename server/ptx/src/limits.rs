@@ -12,6 +12,8 @@ pub const NESTING: u32 = 64;
 pub const MODIFIERS: usize = 16;
 /// Registers in one declaration, as in `%r<100>`.
 pub const REGISTERS: u64 = 1 << 22;
+/// Lines that hold instructions, in a module.
+pub const LINES: usize = 2 << 20;
 /// IR instructions, blocks and values in a module, together.
 pub const IR_SIZE: usize = 8 << 20;
 /// Bytes of a function's parameters, and of its results.

@@ -7,7 +7,7 @@ use crate::ast::{Operand, Variable};
 use crate::error::{Result, invalid};
 use crate::link::Global;
 use crate::lower::{Expr, Shape, Site, Symbol};
-use crate::types::{Ty, U64};
+use crate::types::{PRED, Ty, U64};
 
 /// `call (results), callee, (arguments), prototype`
 pub fn call(site: &Site) -> Result<()> {
@@ -89,7 +89,7 @@ fn symbol<'b>(site: &Site<'_, 'b>, operand: &Operand<'b>) -> Result<Option<Symbo
 }
 
 fn pass<'b>(site: &Site<'_, 'b>, argument: &Operand<'b>, shape: Shape, ty: Ty) -> Result<Vec<Expr<'b>>> {
-    if let Some(Symbol::Param(param)) = symbol(site, argument)? {
+    if let Some(Symbol::Param(param)) = symbol(site, argument)?.filter(|_| ty != PRED) {
         return Ok(param.read_all(site.builder, shape));
     }
     if ty.width != shape.ty || !matches!(shape.count, 1 | 2 | 4) {
@@ -100,7 +100,7 @@ fn pass<'b>(site: &Site<'_, 'b>, argument: &Operand<'b>, shape: Shape, ty: Ty) -
 
 fn receive<'b>(site: &Site<'_, 'b>, result: &Operand<'b>, values: &[Expr<'b>]) -> Result<()> {
     match (symbol(site, result)?, values) {
-        (Some(Symbol::Param(param)), _) => {
+        (Some(Symbol::Param(param)), _) if values.iter().all(|value| value.ty != PRED.width) => {
             param.write_all(values);
             Ok(())
         }

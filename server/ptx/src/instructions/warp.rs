@@ -8,6 +8,9 @@ use crate::error::Result;
 use crate::lower::{Expr, Site};
 use crate::types::{PRED, U32};
 
+/// How many barriers a block has.
+const BARRIERS: u64 = 16;
+
 /// Waits for the lanes that the operand at `index` names, and gives their mask.
 fn synchronise<'b>(site: &Site<'_, 'b>, index: usize) -> Result<Expr<'b>> {
     site.ignore(&[".sync"]);
@@ -37,7 +40,7 @@ pub fn barrier(site: &Site) -> Result<()> {
     let kind = site.one_of(&[(".sync", Barrier::Sync), (".arrive", Barrier::Arrive), (".red", Barrier::Count)])?;
     // A reduction has a destination before the barrier's operands, and a predicate after them.
     let first = usize::from(kind == Barrier::Count);
-    let id = site.read(first, U32)?;
+    let id = site.read(first, U32)? & (BARRIERS - 1);
     let threads = if site.operands.len() > 1 + 2 * first { site.read(first + 1, U32)? } else { id.with(0) };
     if kind != Barrier::Count {
         site.effect(Op::Barrier(kind), &[id, threads]);

@@ -70,8 +70,7 @@ pub fn lower<'b>(
 /// Where a kernel's parameters lie.
 pub fn kernel_params(signature: &Signature) -> Vec<simgpu_abi::Param> {
     let place = |end: &mut u32, param: &Variable| {
-        // An offset past the limit stays there, so that the launch is refused and nothing overflows.
-        let offset = end.next_multiple_of(param.alignment()).min(2 * limits::PARAM_BYTES as u32);
+        let offset = end.next_multiple_of(param.alignment());
         let size = param.size() as u32;
         *end = offset + size;
         Some(simgpu_abi::Param { offset, size })
@@ -153,6 +152,12 @@ impl<'b> Body<'b> {
         if variable.size() > limits::PARAM_BYTES {
             return Err(over_limit("too many bytes in one parameter", limits::PARAM_BYTES));
         }
+        if variable.size() == 0 {
+            return Err(unsupported(format!(
+                "`{}` is a parameter of no fixed size, which is not supported",
+                variable.name
+            )));
+        }
         let shape = Shape::of(variable);
         let home = if self.uses.addressed.contains(variable.name) {
             Home::Frame(self.local(variable, shape.bytes().into(), shape.ty.bytes())?)
@@ -231,15 +236,19 @@ impl<'b> Body<'b> {
             Statement::Line { line: 0, .. } | Statement::Prototype(..) | Statement::Targets(..) => {}
             Statement::Line { file, line } => self.source = self.unit.files.get(&file).map(|&path| (path, line)),
             Statement::Instruction(ref instruction) => {
-                self.locate(instruction.at);
-                let lowered = Site::lower(self, instruction).and_then(|()| self.check_size());
-                lowered.map_err(|problem| problem.at(instruction.at))?;
+                self.instruction(instruction).map_err(|problem| problem.at(instruction.at))?;
             }
         }
         Ok(())
     }
 
-    fn locate(&mut self, at: u32) {
+    fn instruction(&mut self, instruction: &'b Instruction<'b>) -> Result<()> {
+        self.locate(instruction.at)?;
+        Site::lower(self, instruction)?;
+        self.check_size()
+    }
+
+    fn locate(&mut self, at: u32) -> Result<()> {
         let tail = |path: &str| path[path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES))..].to_owned();
         let source = self.source.map(|(path, line)| (tail(path), line));
         let location = Location { ptx_line: self.unit.source.line(at), source };
@@ -247,7 +256,11 @@ impl<'b> Body<'b> {
         if locations.last() != Some(&location) {
             locations.push(location);
         }
+        if locations.len() > limits::LINES {
+            return Err(over_limit("too many lines of instructions", limits::LINES));
+        }
         self.builder.loc.set(Loc(locations.len() as u32 - 1));
+        Ok(())
     }
 
     fn check_size(&self) -> Result<()> {

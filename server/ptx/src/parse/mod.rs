@@ -11,7 +11,7 @@ use winnow::stream::TokenSlice;
 use winnow::token::{any, take_till};
 use winnow::{ModalParser, Parser};
 
-use crate::ast::{Alias, Function, Linkage, Signature, Unit};
+use crate::ast::{Alias, Function, Linkage, Signature, Unit, Variable};
 use crate::error::{Problem, Result, invalid, over_limit, unsupported};
 use crate::lex::{self, Kind, Token};
 use crate::limits;
@@ -163,12 +163,23 @@ fn linkage(input: &mut Input) -> Parsed<Linkage> {
 fn signature<'a>(input: &mut Input<'_, 'a>) -> Parsed<(&'a str, Signature<'a>)> {
     let parameters = || opt(preceded("(", list(variable::parameter, ")"))).map(Option::unwrap_or_default);
     let (results, name, params) = (parameters(), name, parameters()).parse_next(input)?;
+    if results.iter().any(|result| result.size() == 0) {
+        return fail(Complaint::Invalid("a result needs a size"));
+    }
     for list in [&results, &params] {
-        if list.iter().fold(0, |total, param| param.size().saturating_add(total)) > limits::PARAM_BYTES {
+        if !fits(list) {
             return fail(Complaint::OverLimit("too many bytes of parameters", limits::PARAM_BYTES));
         }
     }
     Ok((name, Signature { results, params }))
+}
+
+fn fits(params: &[Variable]) -> bool {
+    let place = |end: u64, param: &Variable| {
+        let end = end.next_multiple_of(param.alignment().into()).saturating_add(param.size());
+        (end <= limits::PARAM_BYTES).then_some(end)
+    };
+    params.iter().try_fold(0, place).is_some()
 }
 
 /// What may follow a signature. All but the first two guide code generation or clusters, and change no result.

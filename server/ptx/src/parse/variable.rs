@@ -8,7 +8,7 @@ use super::{Complaint, Input, Parsed, constant, deeper, eat, fail, list, name, n
 use crate::ast::{Initial, Linkage, StateSpace, Variable};
 use crate::lex::Kind;
 use crate::limits;
-use crate::types::{Number, Ty, U64};
+use crate::types::{Number, PRED, Ty, U64};
 
 pub fn state_space(directive: &str) -> Option<StateSpace> {
     Some(match directive {
@@ -68,8 +68,8 @@ fn qualifiers<'a>(input: &mut Input<'_, 'a>, linkage: Linkage) -> Parsed<Variabl
         }
     }
     let Some(ty) = ty else { return fail(Complaint::Expected("a type")) };
-    if ty == crate::types::PRED && space != StateSpace::Reg {
-        return fail(Complaint::Invalid("only a register can be a predicate"));
+    if ty == PRED && (space != StateSpace::Reg || lanes > 1) {
+        return fail(Complaint::Invalid("only a scalar register can be a predicate"));
     }
     let (dimensions, count, initial) = Default::default();
     Ok(Variable { name: "", at: 0, linkage, space, managed, align, ty, lanes, dimensions, count, initial })
