@@ -22,11 +22,14 @@ fn accumulate<'b>(site: &Site<'_, 'b>, ty: Ty, op: Pure, a: Expr<'b>, b: Expr<'b
         let limit = a.binary(Pure::Shr(Sign::Signed), 31) ^ i32::MAX as u64;
         return plain.unless(overflow.less(Sign::Signed, 0), limit);
     }
-    let carried = site.name.ends_with('c').then(|| plain.binary(op, site.body.carry.to(a.ty)));
+    // Cards subtract by adding the complement, so the flag is set when there is no borrow. The manual does not
+    // say so, but nvcc's 128-bit division reads the flag of a `subc.cc` with `addc`.
+    let flag = |carry: Expr<'b>| if op == Pure::Add { carry } else { !carry };
+    let carried = site.name.ends_with('c').then(|| plain.binary(op, flag(site.body.carry).to(a.ty)));
     if site.has(".cc") {
         let wrapped = |from: Expr<'b>, to: Expr<'b>| if op == Pure::Add { to.below(from) } else { from.below(to) };
         let carry = wrapped(a, plain);
-        site.update(site.body.carry, carried.map_or(carry, |carried| carry | wrapped(plain, carried)));
+        site.update(site.body.carry, flag(carried.map_or(carry, |carried| carry | wrapped(plain, carried))));
     }
     carried.unwrap_or(plain)
 }
