@@ -90,3 +90,11 @@ impl From<v1::Dim3> for [u32; 3] {
 pub fn dims(field: Option<v1::Dim3>) -> [u32; 3] {
     field.unwrap_or_default().into()
 }
+
+/// Checks a command's `device` against the number that the session has.
+pub fn device_index(device: u32, devices: usize) -> Result<usize, Error> {
+    Some(device as usize).filter(|&index| index < devices).ok_or_else(|| {
+        CudaCode::InvalidDevice
+            .error(format!("there is no device {device}: the session has {devices}, numbered from 0"))
+    })
+}

@@ -1,3 +1,57 @@
 //! The SIMT engine: streams, device memory and workers.
+//!
+//! One thread reads the daemon's orders, checks each command (`session`) and queues its work (`schedule`). Workers
+//! take the work that is ready and run it; whichever of them finishes something starts what follows and sends the
+//! replies that were waiting. A timer thread shares the workers between streams, and is the watchdog.
 
+mod code;
+mod launch;
+mod memory;
+mod outbox;
+mod schedule;
+mod services;
+mod session;
 pub mod simt;
+mod transfer;
+
+use std::fs::File;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use simgpu_ipc::engine::{Setup, ToEngine};
+use simgpu_ipc::sandbox::{self, Threads};
+use simgpu_ipc::{frame, ring};
+
+use crate::memory::Memory;
+use crate::outbox::Outbox;
+use crate::schedule::Scheduler;
+use crate::session::Session;
+
+/// Writable memory beyond the devices' own: compiled code, queued copies and the state of blocks.
+const OWN_MEMORY_BYTES: u64 = 8 << 30;
+
+/// Turns this process into an engine, and serves the daemon until it closes `socket`.
+pub fn serve(socket: File) -> io::Result<()> {
+    let (producer, consumer) = ring::open(io::stdout())?;
+    let outbox = Arc::new(Outbox::new(socket.try_clone()?, producer));
+    let mut orders = frame::Reader::new(socket);
+    let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
+
+    let memory = Arc::new(Memory::reserve()?);
+    let timeout = Duration::try_from_secs_f64(setup.kernel_timeout_seconds).ok().filter(|limit| !limit.is_zero());
+    let scheduler = Scheduler::start(outbox.clone(), setup.devices.len(), setup.workers as usize, timeout)?;
+    let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum();
+    sandbox::enter(Memory::writable_bytes(capacity) + OWN_MEMORY_BYTES, Threads::Fixed)?;
+
+    let mut session = Session::new(setup.devices, memory, scheduler, outbox.clone(), consumer);
+    while let Some(ToEngine { order: Some(order) }) = orders.next(|| outbox.flush())? {
+        session.obey(order);
+    }
+    Ok(())
+}
+
+/// A panic aborts the engine, so no lock is ever found poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,145 @@
+//! The one handler of commands. It sets aside the memory that a command needs, and passes it to the engine.
+
+use std::sync::Arc;
+
+use simgpu_ipc::engine::{Grant, Order, Run};
+use simgpu_proto::v1::command::Request;
+use simgpu_proto::v1::reply::Response;
+use simgpu_proto::v1::{self, Command, Limit, Reply, server_message};
+use simgpu_proto::{ALLOCATION_ALIGNMENT, CudaCode, Error};
+
+use super::Session;
+
+/// How many commands of a batch go to the engine between looks at whether its queues are full.
+const COMMANDS_PER_WRITE: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Stream,
+    Unary,
+}
+
+/// What becomes of a command.
+#[allow(clippy::large_enum_variant, reason = "nearly every command is forwarded, and a box would cost an allocation")]
+enum Route {
+    Forward(Run),
+    Answer(Response),
+    /// A task has it, so that later commands need not wait.
+    Later,
+}
+
+impl Session {
+    /// Runs one command for a plain RPC.
+    pub async fn call(self: &Arc<Self>, request: Request) -> Result<Option<Response>, Error> {
+        let mut caller = self.mailbox.caller();
+        let command = Command { id: caller.id, quiet: false, request: Some(request) };
+        let call = async {
+            self.submit(vec![command], Origin::Unary).await?;
+            Ok(caller.reply().await)
+        };
+        self.unless_ended(call).await?
+    }
+
+    /// Passes on commands in order. It waits while the engine's queues are full, and fails if there can be no engine.
+    pub async fn submit(self: &Arc<Self>, commands: Vec<Command>, origin: Origin) -> Result<(), Error> {
+        let mut commands = commands.into_iter().peekable();
+        while let Some(first) = commands.peek() {
+            if *self.congested.borrow() && !(origin == Origin::Unary && relieves_queues(first)) {
+                let _ = self.congested.subscribe().wait_for(|congested| !congested).await;
+            }
+            let mut link = self.link().await;
+            for command in commands.by_ref().take(COMMANDS_PER_WRITE) {
+                let (id, quiet) = (command.id, command.quiet);
+                match self.route(Run { command, unary: origin == Origin::Unary, ..Default::default() }) {
+                    Ok(Route::Forward(run)) => link.push(Order::Run(run))?,
+                    Ok(Route::Answer(response)) if !quiet => self.answer(id, origin, response).await,
+                    Ok(Route::Answer(_) | Route::Later) => {}
+                    Err(error) => self.answer(id, origin, error.into()).await,
+                }
+            }
+            link.flush().await;
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, id: u64, origin: Origin, response: Response) {
+        let reply = Reply { id, response: Some(response) };
+        match origin {
+            Origin::Stream => self.mailbox.send(vec![server_message::Kind::Reply(reply)]).await,
+            Origin::Unary => self.mailbox.answer_caller(reply),
+        }
+    }
+
+    fn route(self: &Arc<Self>, mut run: Run) -> Result<Route, Error> {
+        let (device, bytes) = match &mut run.command.request {
+            Some(Request::GetMemoryInfo(request)) => {
+                return self.with_share(request.device, |share| {
+                    let (free_bytes, total_bytes) = (share.free_bytes(), share.properties().total_memory_bytes);
+                    Ok(Route::Answer(v1::GetMemoryInfoResponse { free_bytes, total_bytes }.into()))
+                });
+            }
+            Some(Request::LoadModule(request)) => {
+                let upload = self.modules.accept(request)?;
+                return Ok(self.later(run, |session, mut run| async move {
+                    (run.grant, run.module_info) =
+                        session.load(upload).await.map(|(grant, info)| (Some(grant), info))?;
+                    Ok(run)
+                }));
+            }
+            Some(Request::Malloc(request)) => (request.device, footprint(request.bytes)),
+            Some(Request::SetLimit(request)) if request.limit() == Limit::HeapBytes => (request.device, request.value),
+            _ => return Ok(Route::Forward(run)),
+        };
+        match self.try_reserve(device, bytes) {
+            Err(error) if error.code() == CudaCode::MemoryAllocation => {
+                let permit = self.modules.budget(0).map_err(|_| error)?;
+                Ok(self.later(run, move |session, run| async move {
+                    let _permit = permit;
+                    Ok(Run { grant: Some(session.reserve(device, bytes).await?), ..run })
+                }))
+            }
+            grant => Ok(Route::Forward(Run { grant: Some(grant?), ..run })),
+        }
+    }
+
+    /// Forwards a command once `prepare` has done something slow for it, or answers with its error.
+    fn later<F>(self: &Arc<Self>, run: Run, prepare: impl FnOnce(Arc<Self>, Run) -> F) -> Route
+    where
+        F: Future<Output = Result<Run, Error>> + Send + 'static,
+    {
+        let (id, origin) = (run.command.id, if run.unary { Origin::Unary } else { Origin::Stream });
+        let prepared = prepare(self.clone(), run);
+        self.spawn(|session| async move {
+            match prepared.await {
+                Ok(run) => session.order(Order::Run(run)).await,
+                Err(error) => session.answer(id, origin, error.into()).await,
+            }
+        });
+        Route::Later
+    }
+
+    fn try_reserve(&self, device: u32, bytes: u64) -> Result<Grant, Error> {
+        self.with_share(device, |share| share.reserve(bytes)).map(|()| Grant { device, bytes, source: 0 })
+    }
+
+    /// Sets device memory aside. If there is too little, the session's earlier frees may still be waiting their turn.
+    pub(super) async fn reserve(self: &Arc<Self>, device: u32, bytes: u64) -> Result<Grant, Error> {
+        if let Ok(grant) = self.try_reserve(device, bytes) {
+            return Ok(grant);
+        }
+        let mut caller = self.mailbox.caller();
+        self.order(Order::AwaitReleases(caller.id)).await;
+        caller.reply().await;
+        self.try_reserve(device, bytes)
+    }
+}
+
+/// What an allocation takes from its card.
+pub(super) fn footprint(bytes: u64) -> u64 {
+    bytes.checked_next_multiple_of(ALLOCATION_ALIGNMENT).unwrap_or(u64::MAX)
+}
+
+/// Whether the command queues nothing, and may be what full queues are waiting for.
+fn relieves_queues(command: &Command) -> bool {
+    matches!(command.request, Some(Request::CompleteHostFunction(_) | Request::ResetDevice(_)))
+}

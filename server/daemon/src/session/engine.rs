@@ -1,0 +1,205 @@
+//! A session's engine process. It runs tenants' code, so nothing that it says is trusted beyond its own session.
+
+use std::io;
+use std::sync::Arc;
+
+use prost::bytes::BytesMut;
+use simgpu_ipc::engine::{Answer, FromEngine, Order, Report, Setup, ToEngine};
+use simgpu_ipc::{frame, ring};
+use simgpu_proto::v1::command::Request;
+use simgpu_proto::v1::reply::Response;
+use simgpu_proto::v1::{Notice, notice, server_message};
+use simgpu_proto::{CudaCode, Error};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::MutexGuard;
+
+use super::Session;
+use crate::child::Child;
+
+/// A batch for the client is sent on once it holds this much.
+const BATCH_BYTES: usize = 128 << 10;
+/// How many of an engine's faults and warnings reach the log, and how many characters of each.
+const LOGGED_REPORTS: usize = 100;
+const LOGGED_CHARS: usize = 1000;
+
+/// The daemon's end of the way to an engine.
+pub struct Link {
+    socket: OwnedWriteHalf,
+    ring: ring::Producer,
+    /// Orders not yet written. They stay here if the writer is cancelled, so none is ever cut short.
+    unsent: BytesMut,
+}
+
+/// The sole right to send to a session's engine.
+pub struct LinkGuard<'a> {
+    session: &'a Arc<Session>,
+    link: MutexGuard<'a, Option<Link>>,
+}
+
+impl LinkGuard<'_> {
+    /// Starts the engine if this is the first order. Failing to do so ends the session.
+    pub fn push(&mut self, mut order: Order) -> Result<(), Error> {
+        let link = match &mut *self.link {
+            Some(link) => link,
+            none => {
+                none.insert(self.session.start_engine().map_err(|error| self.session.fail("did not start", &error))?)
+            }
+        };
+        if let Order::Run(run) = &mut order
+            && let Some(Request::MemcpyToDevice(copy)) = &mut run.command.request
+            && copy.data.len() >= ring::MIN_BYTES
+            && let Some(span) = link.ring.put(&copy.data)
+        {
+            run.data = Some(span);
+            copy.data.clear();
+        }
+        frame::encode(&ToEngine { order: Some(order) }, &mut link.unsent);
+        Ok(())
+    }
+
+    pub async fn flush(mut self) {
+        if let Some(link) = &mut *self.link
+            && link.socket.write_all_buf(&mut link.unsent).await.is_err()
+        {
+            // The engine has died, and the task that listens to it will say how.
+            link.unsent.clear();
+        }
+    }
+}
+
+impl Session {
+    pub(super) async fn link<'a>(self: &'a Arc<Self>) -> LinkGuard<'a> {
+        LinkGuard { session: self, link: self.link.lock().await }
+    }
+
+    pub(super) async fn order(self: &Arc<Self>, order: Order) {
+        let mut link = self.link().await;
+        if link.push(order).is_ok() {
+            link.flush().await;
+        }
+    }
+
+    fn start_engine(self: &Arc<Self>) -> io::Result<Link> {
+        let (memory, producer, consumer) = ring::create()?;
+        let (child, socket) = self.facilities.engine.spawn(memory.into())?;
+        tracing::debug!(parent: &self.span, process = child.id, "engine started");
+        let (reports, socket) = socket.into_split();
+        self.spawn(|session| session.supervise(child, reports, consumer));
+
+        let setup = Setup {
+            devices: self.description.devices.clone(),
+            workers: self.facilities.workers,
+            kernel_timeout_seconds: self.description.kernel_timeout_seconds,
+        };
+        let mut unsent = BytesMut::new();
+        frame::encode(&setup, &mut unsent);
+        Ok(Link { socket, ring: producer, unsent })
+    }
+
+    async fn supervise(self: Arc<Self>, child: Child, socket: OwnedReadHalf, ring: ring::Consumer) {
+        let mut relay = Relay { session: &self, ring, batch: Vec::new(), batch_bytes: 0, logged: 0 };
+        match relay.run(socket).await {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => self.fail("was stopped", &error),
+            _ => self.fail("died", &child.end().await),
+        };
+    }
+
+    /// Ends the session because of what happened to its engine.
+    fn fail(&self, what: &str, how: &dyn std::fmt::Display) -> Error {
+        let message = format!("the session's engine process {what} ({how})");
+        tracing::warn!(parent: &self.span, "{message}");
+        let advice =
+            "its device memory is lost, so open a new session; if it was killed, the host may be out of memory";
+        let error = Error { sticky: true, ..CudaCode::DevicesUnavailable.error(format!("{message}: {advice}")) };
+        self.end(error.clone());
+        error
+    }
+}
+
+/// Acts on an engine's reports.
+struct Relay<'a> {
+    session: &'a Arc<Session>,
+    ring: ring::Consumer,
+    /// What is bound for the client's stream.
+    batch: Vec<server_message::Kind>,
+    batch_bytes: usize,
+    logged: usize,
+}
+
+fn invalid(what: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what.to_string())
+}
+
+impl Relay<'_> {
+    /// Returns when the engine closes its socket.
+    async fn run(&mut self, mut socket: OwnedReadHalf) -> io::Result<()> {
+        let mut buffer = BytesMut::new();
+        loop {
+            self.batch_bytes += buffer.len();
+            while let Some(FromEngine { report }) = frame::decode(&mut buffer)? {
+                self.act(report.ok_or_else(|| invalid("it sent an empty report"))?).await?;
+                if self.batch_bytes >= BATCH_BYTES {
+                    self.send().await;
+                }
+            }
+            self.send().await;
+            if socket.read_buf(&mut buffer).await? == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn send(&mut self) {
+        self.batch_bytes = 0;
+        self.session.mailbox.send(std::mem::take(&mut self.batch)).await;
+    }
+
+    async fn act(&mut self, report: Report) -> io::Result<()> {
+        let session = self.session;
+        match report {
+            Report::Answer(answer) => self.answer(answer).await?,
+            Report::Notice(notice) => {
+                if let Notice { kind: Some(notice::Kind::Fault(fault)) } = &notice
+                    && let Some(text) = fault.error.as_ref().and_then(|error| self.loggable(&error.message))
+                {
+                    tracing::info!(device = fault.device, "fault: {text}");
+                }
+                self.batch.push(server_message::Kind::Notice(notice));
+            }
+            Report::Released(grant) => {
+                session.modules.remove(grant.source);
+                let _ = session.with_share(grant.device, |share| Ok(share.release(grant.bytes)));
+            }
+            Report::Compile(request) => session.compile(request).map_err(|error| invalid(error.message))?,
+            Report::Congested(congested) => drop(session.congested.send_replace(congested)),
+            Report::Warning(text) => {
+                if let Some(text) = self.loggable(&text) {
+                    tracing::warn!("{text}");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, Answer { mut reply, unary, data }: Answer) -> io::Result<()> {
+        if let (Some(span), Some(Response::MemcpyFromDevice(copy))) = (data, &mut reply.response) {
+            copy.data = self.ring.take(span).ok_or_else(|| invalid("it named data outside its ring"))?.into();
+            self.batch_bytes += copy.data.len();
+        }
+        if unary {
+            // Output comes before the answer that waited for its kernel.
+            self.send().await;
+            self.session.mailbox.answer_caller(reply);
+        } else {
+            self.batch.push(server_message::Kind::Reply(reply));
+        }
+        Ok(())
+    }
+
+    /// The text with its control characters escaped, unless the engine has used up its room in the log.
+    fn loggable(&mut self, text: &str) -> Option<String> {
+        self.logged += 1;
+        (self.logged <= LOGGED_REPORTS).then(|| text.chars().take(LOGGED_CHARS).flat_map(char::escape_debug).collect())
+    }
+}

@@ -1,0 +1,152 @@
+//! The pages behind device memory.
+//!
+//! The whole range of device addresses is reserved once and divided into three zones. The part of a zone that has ever
+//! been used stays readable and writable, and freeing only drops pages. So the number of mappings is constant, and a
+//! kernel that races with a free cannot crash the engine.
+
+use std::ffi::c_void;
+use std::io;
+use std::ops::Range;
+use std::ptr;
+
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use simgpu_proto::{ALLOCATION_ALIGNMENT, DEVICE_ADDRESSES};
+
+use super::zone::Zone;
+
+const HUGE_PAGE: u64 = 2 << 20;
+/// Allocations from this size up get huge pages of their own.
+const LARGE_BYTES: u64 = 1 << 20;
+/// What `malloc` in a kernel aligns to.
+pub const HEAP_ALIGNMENT: u64 = 16;
+/// How much more of a zone is made writable at a time.
+const GROWTH_BYTES: u64 = 32 << 20;
+/// Successive large allocations start this much further into their huge pages, so that equal indices of two arrays
+/// fall in different cache sets, and differ in the low twelve bits by which the CPU matches loads with stores.
+const STAGGER_BYTES: u64 = 4096 + 3 * ALLOCATION_ALIGNMENT;
+const STAGGER_STEPS: u64 = 16;
+
+const SMALL: usize = 0;
+const HEAP: usize = 1;
+const LARGE: usize = 2;
+/// Each zone's offset in the device addresses, and how many freed bytes it holds back.
+const LAYOUT: [(u64, u64); 3] = [(0, 256 << 20), (192 << 30, 16 << 20), (256 << 30, 16 << 30)];
+
+/// An allocation's addresses, and the larger span that keeps its neighbours away.
+#[derive(Clone)]
+pub struct Placement {
+    pub bytes: Range<u64>,
+    span: Range<u64>,
+    zone: usize,
+}
+
+pub struct Arena {
+    zones: [Zone; 3],
+    writable_ends: [u64; 3],
+    large_allocations: u64,
+}
+
+pub fn pointer(address: u64) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+fn region(range: &Range<u64>) -> (*mut c_void, usize) {
+    (pointer(range.start).cast(), (range.end - range.start) as usize)
+}
+
+impl Arena {
+    pub fn reserve() -> io::Result<Self> {
+        let (base, length) = region(&DEVICE_ADDRESSES);
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+        // SAFETY: FIXED_NOREPLACE fails where something is mapped already.
+        unsafe { mm::mmap_anonymous(base, length, ProtFlags::empty(), flags) }.map_err(|error| {
+            io::Error::other(format!("cannot reserve 1 TiB of addresses for device memory (see ulimit -v): {error}"))
+        })?;
+
+        let start = |zone: usize| LAYOUT.get(zone).map_or(DEVICE_ADDRESSES.end, |at| DEVICE_ADDRESSES.start + at.0);
+        for (zones, advice) in [(SMALL..LARGE, Advice::LinuxNoHugepage), (LARGE..LARGE + 1, Advice::LinuxHugepage)] {
+            let (base, length) = region(&(start(zones.start)..start(zones.end)));
+            // SAFETY: this changes no contents. It fails, harmlessly, on a kernel without huge pages.
+            let _ = unsafe { mm::madvise(base, length, advice) };
+        }
+        // A margin at each end lets generated code read a little way around an allocation.
+        let zone = |zone| Zone::new(start(zone) + HUGE_PAGE..start(zone + 1) - GROWTH_BYTES, LAYOUT[zone].1);
+        Ok(Self { zones: [0, 1, 2].map(zone), writable_ends: [0, 1, 2].map(start), large_allocations: 0 })
+    }
+
+    /// How much may become writable while `capacity` bytes are in use, given gaps, rounding and freed ranges.
+    pub fn writable_bytes(capacity: u64) -> u64 {
+        4 * capacity + LAYOUT.iter().map(|(_, quarantine)| quarantine + GROWTH_BYTES).sum::<u64>()
+    }
+
+    /// Finds room for `bytes` zero bytes. `for_heap` packs them tightly, and `align` is a power of two.
+    pub fn place(&mut self, bytes: u64, align: u64, for_heap: bool) -> Option<Placement> {
+        let (zone, unit, gap, lead) = if bytes >= LARGE_BYTES {
+            self.large_allocations += 1;
+            (LARGE, HUGE_PAGE, 4096, self.large_allocations % STAGGER_STEPS * STAGGER_BYTES)
+        } else if for_heap {
+            (HEAP, HEAP_ALIGNMENT, HEAP_ALIGNMENT, 0)
+        } else {
+            (SMALL, ALLOCATION_ALIGNMENT, ALLOCATION_ALIGNMENT, 0)
+        };
+        let slack = if align > ALLOCATION_ALIGNMENT { align } else { 0 };
+        let used = self.zones[zone].high_water();
+        let span = self.zones[zone].take(bytes.checked_add(lead + slack + gap)?.checked_next_multiple_of(unit)?)?;
+        if self.make_writable(zone, span.end + HUGE_PAGE).is_err() {
+            self.zones[zone].give_back(span);
+            return None;
+        }
+        if span.start < used {
+            // A kernel that raced with the last free may have written here since.
+            clear(span.clone());
+        }
+        let start = (span.start + lead).next_multiple_of(align);
+        Some(Placement { bytes: start..start + bytes, span, zone })
+    }
+
+    fn make_writable(&mut self, zone: usize, end: u64) -> io::Result<()> {
+        let more = self.writable_ends[zone]..end.next_multiple_of(GROWTH_BYTES);
+        if !more.is_empty() {
+            let (base, length) = region(&more);
+            // SAFETY: this is within the zone, and only adds access.
+            unsafe { mm::mprotect(base, length, MprotectFlags::READ | MprotectFlags::WRITE)? };
+            self.writable_ends[zone] = more.end;
+        }
+        Ok(())
+    }
+
+    /// Frees a placement, and gives the system its pages. No live allocation has a byte in `vacant`, which holds it.
+    pub fn release(&mut self, placement: Placement, vacant: Range<u64>) {
+        let page = rustix::param::page_size() as u64;
+        let Range { start, end } = placement.span;
+        drop_pages((start - start % page).max(vacant.start)..end.next_multiple_of(page).min(vacant.end));
+        self.zones[placement.zone].give_back(placement.span);
+    }
+}
+
+/// Makes the whole pages within `range` zero and free of cost. Returns them.
+fn drop_pages(range: Range<u64>) -> Range<u64> {
+    let page = rustix::param::page_size() as u64;
+    let pages = range.start.next_multiple_of(page)..range.end - range.end % page;
+    if pages.is_empty() {
+        return range.end..range.end;
+    }
+    let (base, length) = region(&pages);
+    // SAFETY: no live allocation has a byte in these pages, and no Rust value lives in device memory.
+    unsafe { mm::madvise(base, length, Advice::LinuxDontNeed) }.expect("device memory is private and anonymous");
+    pages
+}
+
+fn clear(range: Range<u64>) {
+    let pages = drop_pages(range.clone());
+    for edge in [range.start..pages.start, pages.end..range.end] {
+        for word in edge.step_by(8).map(|address| pointer(address).cast::<u64>()) {
+            // SAFETY: spans are writable and aligned to 16 bytes. Reading first leaves an untouched page free of cost.
+            unsafe {
+                if word.read_volatile() != 0 {
+                    word.write_volatile(0);
+                }
+            }
+        }
+    }
+}

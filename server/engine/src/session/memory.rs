@@ -1,0 +1,133 @@
+//! Commands that allocate, fill and copy.
+
+use simgpu_ipc::ring::Span;
+use simgpu_proto::v1::{self, Pitch};
+use simgpu_proto::wire::MAX_COPY_BYTES;
+use simgpu_proto::{Bytes, CudaCode, Error};
+
+use super::{Outcome, Session, now};
+use crate::memory::{Allocation, Purpose};
+use crate::outbox::{Held, Ticket};
+use crate::schedule::{Action, Chore, QueueId};
+use crate::transfer::{Extent, Region, Transfer};
+
+/// What `Malloc` gave.
+pub struct Block {
+    pub device: usize,
+    allocation: Allocation,
+    _held: Option<Held>,
+}
+
+impl Session {
+    pub(super) fn allocate(&self, bytes: u64, align: u32, purpose: Purpose) -> Result<Allocation, Error> {
+        self.memory.allocate(bytes, align, purpose).ok_or_else(|| {
+            CudaCode::MemoryAllocation.error(format!(
+                "cannot allocate {bytes} bytes: the session has too many allocations, or the host refuses it more"
+            ))
+        })
+    }
+
+    pub(super) fn malloc(&mut self, request: v1::MallocRequest, held: Option<Held>) -> Outcome {
+        let device = self.working_device(request.device)?;
+        if request.bytes == 0 {
+            return now(v1::MallocResponse { address: 0 });
+        }
+        let allocation = self.allocate(request.bytes, 1, Purpose::Malloc)?;
+        let address = allocation.address();
+        self.blocks.insert(address, Block { device, allocation, _held: held });
+        now(v1::MallocResponse { address })
+    }
+
+    pub(super) fn free(&mut self, v1::FreeRequest { address }: v1::FreeRequest, ticket: Ticket) -> Outcome {
+        if address == 0 {
+            return now(v1::FreeResponse {});
+        }
+        let block = self.blocks.remove(&address).ok_or_else(|| {
+            let whereabouts = self.memory.whereabouts(address);
+            CudaCode::InvalidValue.error(format!("cannot free {address:#x}, which is {whereabouts}"))
+        })?;
+        let device = block.device;
+        block.allocation.retire();
+        self.scheduler.release(block);
+        self.scheduler.reply_when_released(Some(device), ticket, v1::FreeResponse {}.into());
+        Ok(None)
+    }
+
+    /// A stream whose device has not failed, so that its fault is reported before any mistake in the command.
+    fn working_stream(&mut self, device: u32, stream: u64) -> Result<QueueId, Error> {
+        let (device, stream) = self.stream(device, stream)?;
+        self.scheduler.check(device).map(|()| stream)
+    }
+
+    pub(super) fn memset(&mut self, request: v1::MemsetRequest) -> Outcome {
+        let stream = self.working_stream(request.device, request.stream)?;
+        let extent = extent(request.bytes, request.rows, request.slices);
+        let to = Region::check(&self.memory, request.address, extent, request.pitch.unwrap_or_default())?;
+        let fill = Transfer::fill(to, request.value, request.value_bytes.max(1))?;
+        self.scheduler.submit(stream, None, Action::Transfer(fill))?;
+        now(v1::MemsetResponse {})
+    }
+
+    pub(super) fn memcpy_on_device(&mut self, request: v1::MemcpyOnDeviceRequest) -> Outcome {
+        let stream = self.working_stream(request.device, request.stream)?;
+        let extent = extent(request.bytes, request.rows, request.slices);
+        let region =
+            |address, pitch: Option<_>| Region::check(&self.memory, address, extent, pitch.unwrap_or_default());
+        let to = region(request.destination, request.destination_pitch)?;
+        let from = region(request.source, request.source_pitch)?;
+        self.scheduler.submit(stream, None, Action::Transfer(Transfer::copy(to, from)))?;
+        now(v1::MemcpyOnDeviceResponse {})
+    }
+
+    pub(super) fn memcpy_to_device(&mut self, request: v1::MemcpyToDeviceRequest, span: Option<Span>) -> Outcome {
+        let Some(span) = span else { return self.write(&request, &request.data) };
+        let mut ring = self.ring.take().expect("the ring is put back after each use");
+        // SAFETY: the daemon leaves the span alone until it is given back, which is after this returns.
+        let outcome = ring.take_with(span, |data| self.write(&request, unsafe { &*data }));
+        self.ring = Some(ring);
+        outcome.expect("the daemon's spans are valid")
+    }
+
+    fn write(&mut self, request: &v1::MemcpyToDeviceRequest, data: &[u8]) -> Outcome {
+        let (_, stream) = self.stream(request.device, request.stream)?;
+        let clear = self.scheduler.is_clear(stream)?;
+        let region = self.rows(request.address, data.len() as u64, request.row_bytes, request.pitch_bytes)?;
+        if clear {
+            region.write(data);
+        } else {
+            self.scheduler.submit(stream, None, Action::Chore(Chore::Write(region, Bytes::copy_from_slice(data))))?;
+        }
+        now(v1::MemcpyToDeviceResponse {})
+    }
+
+    pub(super) fn memcpy_from_device(&mut self, request: v1::MemcpyFromDeviceRequest, ticket: Ticket) -> Outcome {
+        let (_, stream) = self.stream(request.device, request.stream)?;
+        let clear = self.scheduler.is_clear(stream)?;
+        let read =
+            Chore::Read(self.rows(request.address, request.bytes, request.row_bytes, request.pitch_bytes)?, ticket);
+        if clear {
+            read.run(&self.outbox);
+        } else {
+            self.scheduler.submit(stream, None, Action::Chore(read))?;
+        }
+        Ok(None)
+    }
+
+    /// The device's side of a copy to or from the client.
+    fn rows(&self, address: u64, bytes: u64, row_bytes: u64, pitch_bytes: u64) -> Result<Region, Error> {
+        if bytes > MAX_COPY_BYTES as u64 {
+            return Err(CudaCode::InvalidValue
+                .error(format!("one command copies at most {MAX_COPY_BYTES} bytes, not {bytes}; send it in pieces")));
+        }
+        let row_bytes = if row_bytes == 0 { bytes.max(1) } else { row_bytes };
+        if !bytes.is_multiple_of(row_bytes) {
+            return Err(CudaCode::InvalidValue.error(format!("{bytes} bytes are not whole rows of {row_bytes}")));
+        }
+        let pitch = Pitch { row_bytes: pitch_bytes, slice_bytes: 0 };
+        Region::check(&self.memory, address, extent(row_bytes, Some(bytes / row_bytes), None), pitch)
+    }
+}
+
+fn extent(row_bytes: u64, rows: Option<u64>, slices: Option<u64>) -> Extent {
+    Extent { row_bytes, rows: rows.unwrap_or(1), slices: slices.unwrap_or(1) }
+}

@@ -1,0 +1,144 @@
+//! Checks each command, and either answers it or queues its work. Only this thread sees the session's handles.
+
+mod devices;
+mod handles;
+mod memory;
+mod modules;
+mod streams;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use simgpu_ipc::engine::{Order, Run};
+use simgpu_ipc::ring;
+use simgpu_proto::v1::command::Request;
+use simgpu_proto::v1::reply::Response;
+use simgpu_proto::v1::{self, DeviceProperties};
+use simgpu_proto::{CudaCode, Error};
+
+use self::devices::Device;
+use self::handles::Handles;
+use self::memory::Block;
+use self::modules::Module;
+use self::streams::Event;
+use crate::code::Compiler;
+use crate::memory::Memory;
+use crate::outbox::{Held, Outbox, Ticket};
+use crate::schedule::{QueueId, Scheduler};
+
+/// A command's response, or `None` if something that has been queued will send it.
+type Outcome = Result<Option<Response>, Error>;
+
+fn now(response: impl Into<Response>) -> Outcome {
+    Ok(Some(response.into()))
+}
+
+pub struct Session {
+    devices: Vec<Device>,
+    /// What `Malloc` gave, by address.
+    blocks: FxHashMap<u64, Block>,
+    modules: Handles<Module>,
+    streams: Handles<QueueId>,
+    events: Handles<Event>,
+    launches: u64,
+    memory: Arc<Memory>,
+    scheduler: Arc<Scheduler>,
+    compiler: Arc<Compiler>,
+    outbox: Arc<Outbox>,
+    /// Absent while its data is lent out.
+    ring: Option<ring::Consumer>,
+}
+
+impl Session {
+    pub fn new(
+        devices: Vec<DeviceProperties>,
+        memory: Arc<Memory>,
+        scheduler: Arc<Scheduler>,
+        outbox: Arc<Outbox>,
+        ring: ring::Consumer,
+    ) -> Self {
+        let device = |(index, properties)| Device::new(index, properties, &memory, &scheduler);
+        Self {
+            devices: devices.into_iter().enumerate().map(device).collect(),
+            blocks: FxHashMap::default(),
+            modules: Handles::new("module"),
+            streams: Handles::new("stream"),
+            events: Handles::new("event"),
+            launches: 0,
+            compiler: Arc::new(Compiler::new(outbox.clone())),
+            memory,
+            scheduler,
+            outbox,
+            ring: Some(ring),
+        }
+    }
+
+    pub fn obey(&mut self, order: Order) {
+        match order {
+            Order::Run(run) => {
+                let ticket = Ticket { id: run.command.id, unary: run.unary, quiet: run.command.quiet };
+                if let Some(result) = self.run(ticket, run).transpose() {
+                    self.outbox.reply(ticket, result);
+                }
+            }
+            Order::Compiled(compiled) => self.scheduler.resume(self.compiler.receive(compiled)),
+            Order::AwaitReleases(id) => {
+                let ticket = Ticket { id, unary: true, quiet: false };
+                self.scheduler.reply_when_released(None, ticket, v1::FreeResponse {}.into());
+            }
+        }
+    }
+
+    fn run(&mut self, ticket: Ticket, run: Run) -> Outcome {
+        let held = run.grant.map(|grant| Held { grant, outbox: self.outbox.clone() });
+        let unknown = || CudaCode::NotSupported.error("this server does not know that command; it may be too old");
+        match run.command.request.ok_or_else(unknown)? {
+            Request::Malloc(request) => self.malloc(request, held),
+            Request::Free(request) => self.free(request, ticket),
+            Request::Memset(request) => self.memset(request),
+            Request::MemcpyToDevice(request) => self.memcpy_to_device(request, run.data),
+            Request::MemcpyFromDevice(request) => self.memcpy_from_device(request, ticket),
+            Request::MemcpyOnDevice(request) => self.memcpy_on_device(request),
+            Request::LoadModule(request) => self.load_module(request, &run.module_info, held),
+            Request::UnloadModule(request) => self.unload_module(request, ticket),
+            Request::Launch(request) => self.launch(request),
+            Request::CreateStream(request) => self.create_stream(request),
+            Request::DestroyStream(request) => self.destroy_stream(request),
+            Request::QueryStream(request) => self.query_stream(request),
+            Request::SynchronizeStream(request) => self.synchronize_stream(request, ticket),
+            Request::WaitEvent(request) => self.wait_event(request),
+            Request::CreateEvent(request) => self.create_event(request),
+            Request::DestroyEvent(request) => self.destroy_event(request),
+            Request::RecordEvent(request) => self.record_event(request),
+            Request::QueryEvent(request) => self.query_event(request),
+            Request::SynchronizeEvent(request) => self.synchronize_event(request, ticket),
+            Request::GetElapsedTime(request) => self.elapsed_time(request),
+            Request::LaunchHostFunction(request) => self.launch_host_function(request),
+            Request::CompleteHostFunction(request) => self.complete_host_function(request),
+            Request::SynchronizeDevice(request) => self.synchronize_device(request, ticket),
+            Request::ResetDevice(request) => self.reset_device(request),
+            Request::GetLimit(request) => self.get_limit(request),
+            Request::SetLimit(request) => self.set_limit(request, held),
+            // Only the daemon knows what other sessions hold.
+            Request::GetMemoryInfo(_) => Err(unknown()),
+        }
+    }
+
+    fn device(&self, device: u32) -> Result<usize, Error> {
+        simgpu_proto::device_index(device, self.devices.len())
+    }
+
+    /// A device that has not failed.
+    fn working_device(&self, device: u32) -> Result<usize, Error> {
+        let device = self.device(device)?;
+        self.scheduler.check(device).map(|()| device)
+    }
+
+    /// The device and the queue of a command's stream.
+    fn stream(&mut self, device: u32, stream: u64) -> Result<(usize, QueueId), Error> {
+        match stream {
+            0 => self.device(device).map(|device| (device, self.devices[device].default_stream)),
+            stream => self.streams.get(stream).map(|(device, queue)| (device, *queue)),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Protobuf messages on a byte stream, each after its length as four little-endian bytes.
+
+use std::io::{self, Read};
+
+use prost::Message;
+use prost::bytes::{Buf, BufMut, BytesMut};
+
+const HEADER_BYTES: usize = 4;
+/// Room for the largest module, description or compiled kernel.
+const MAX_BYTES: usize = 256 << 20;
+/// The least that a read asks for, so that one system call takes a whole batch.
+const READ_BYTES: usize = 16 << 10;
+
+pub fn encode(message: &impl Message, into: &mut BytesMut) {
+    let length = message.encoded_len();
+    into.reserve(HEADER_BYTES + length);
+    into.put_u32_le(u32::try_from(length).unwrap_or(u32::MAX));
+    message.encode_raw(into);
+}
+
+/// Takes the first message out of `buffer` if all of it is there, and otherwise makes room to read more.
+pub fn decode<M: Message + Default>(buffer: &mut BytesMut) -> io::Result<Option<M>> {
+    let length = buffer.first_chunk().map_or(0, |header| u32::from_le_bytes(*header) as usize);
+    if length > MAX_BYTES {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("a message of {length} bytes is too large")));
+    }
+    if buffer.len() < HEADER_BYTES + length {
+        buffer.reserve((HEADER_BYTES + length - buffer.len()).max(READ_BYTES));
+        return Ok(None);
+    }
+    buffer.advance(HEADER_BYTES);
+    Ok(Some(M::decode(buffer.split_to(length).freeze())?))
+}
+
+/// Reads messages with blocking calls.
+pub struct Reader<R> {
+    source: R,
+    scratch: Box<[u8]>,
+    buffer: BytesMut,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, scratch: vec![0; 4 * READ_BYTES].into(), buffer: BytesMut::new() }
+    }
+
+    /// The next message, or `None` at the end of the stream. `before_read` runs before each call that may block.
+    pub fn next<M: Message + Default>(&mut self, mut before_read: impl FnMut()) -> io::Result<Option<M>> {
+        loop {
+            if let Some(message) = decode(&mut self.buffer)? {
+                return Ok(Some(message));
+            }
+            before_read();
+            match self.source.read(&mut self.scratch) {
+                Ok(0) => return Ok(None),
+                Ok(count) => self.buffer.extend_from_slice(&self.scratch[..count]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_message_is_decoded_only_when_whole_and_of_a_sane_size() {
+    let mut whole = BytesMut::new();
+    encode(&"a message".to_owned(), &mut whole);
+    let mut buffer = whole.split_to(whole.len() - 1);
+    assert_eq!(decode::<String>(&mut buffer).unwrap(), None);
+    buffer.extend_from_slice(&whole);
+    assert_eq!(decode::<String>(&mut buffer).unwrap().unwrap(), "a message");
+    buffer.put_u32_le(u32::MAX);
+    assert!(decode::<String>(&mut buffer).is_err());
+}
