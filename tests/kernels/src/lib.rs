@@ -11,7 +11,8 @@ pub mod table;
 pub use backend::{Argument, Backend, Launch, Outcome};
 
 /// A test's failure, as the text to show.
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub type Result<T> = std::result::Result<T, Failure>;
 
 fn all_passed(failures: Vec<String>) -> Result<()> {
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }

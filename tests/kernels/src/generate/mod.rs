@@ -8,11 +8,13 @@ mod flow;
 mod memory;
 mod warp;
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use simgpu_abi::Dim3;
 
 use crate::element::Element;
-use crate::{Argument, Backend, Launch, Result};
+use crate::{Argument, Backend, Failure, Launch, Result};
 
 /// Adds a line of PTX.
 macro_rules! emit {
@@ -60,6 +62,8 @@ const GRIDS: &[Dim3] = &[[1, 1, 1], [2, 1, 1], [3, 1, 1], [2, 2, 1], [1, 2, 3], 
 pub struct Sample {
     pub ptx: String,
     pub launch: Launch,
+    /// Where each statement is in the text, after those inside it. The kernel is as valid without any of them.
+    statements: Vec<Range<usize>>,
 }
 
 /// Where a statement is, which decides what it may do.
@@ -78,6 +82,7 @@ struct Place {
 struct Writer {
     rng: Rng,
     text: String,
+    statements: Vec<Range<usize>>,
     labels: u32,
     /// Statements left for this function.
     budget: u32,
@@ -98,8 +103,18 @@ pub fn sample(seed: u64) -> Sample {
     let all_threads = block_threads * grid.iter().product::<u32>();
     let (general, planes) = (rng.u32(..4) == 0, memory::planes(&mut rng));
     let text = ".version 8.0\n.target sm_80\n.address_size 64\n".into();
-    let mut writer =
-        Writer { rng, text, labels: 0, budget: 0, functions: 0, general, block_threads, all_threads, planes };
+    let mut writer = Writer {
+        rng,
+        text,
+        statements: Vec::new(),
+        labels: 0,
+        budget: 0,
+        functions: 0,
+        general,
+        block_threads,
+        all_threads,
+        planes,
+    };
     for _ in 0..writer.rng.u32(..3) {
         writer.function();
     }
@@ -108,28 +123,54 @@ pub fn sample(seed: u64) -> Sample {
     let (input, output, counters) = writer.buffers();
     let scalar = Argument::Scalar(writer.rng.u32(..100).to_le_bytes().into());
     let arguments = vec![Argument::Buffer(input), Argument::Buffer(output), Argument::Buffer(counters), scalar];
-    Sample { ptx: writer.text, launch: Launch::new("random", grid, block, arguments) }
+    Sample { ptx: writer.text, launch: Launch::new("random", grid, block, arguments), statements: writer.statements }
 }
 
-/// Compares `backends` with the interpreter on the kernel for `seed`. A failure shows its PTX.
+/// Compares `backends` with the interpreter on the kernel for `seed`. A failure shows its PTX, cut down.
 pub fn check(seed: u64, backends: &[Backend]) -> Result<()> {
-    let Sample { ptx, launch } = sample(seed);
-    let compare = || -> Result<()> {
-        let module = simgpu_ptx::load(&[ptx.as_bytes()])?;
-        let wanted = Backend::Interpreter.run(&module, &launch)?.finished()?;
-        for backend in backends {
-            let got = backend.run(&module, &launch).and_then(|outcome| outcome.finished());
-            let same = got.and_then(|got| {
-                let mut buffers = ["in", "out", "counters"].iter().zip(got.iter().zip(&wanted));
-                buffers.try_for_each(|(name, (got, wanted))| Element::named("u32")?.compare(name, got, wanted))
-            });
-            same.map_err(|error| format!("{backend:?}\n{error}"))?;
-        }
-        Ok(())
+    let mut sample = sample(seed);
+    let Launch { grid, block, .. } = sample.launch;
+    let report = |ptx: &str, what| Err(format!("{ptx}\nseed {seed}, grid {grid:?}, block {block:?}: {what}").into());
+    let wanted = match sample.run(Backend::Interpreter) {
+        Ok(wanted) => wanted,
+        Err(error) => return report(&sample.ptx, error.to_string()),
     };
-    compare().map_err(|error| {
-        format!("{ptx}\nseed {seed}, grid {:?}, block {:?}: {error}", launch.grid, launch.block).into()
-    })
+    for &backend in backends {
+        if let Err(error) = sample.compare(backend, &wanted) {
+            let error = sample.shrink(backend).unwrap_or(error);
+            return report(&sample.ptx, format!("{backend:?}\n{error}"));
+        }
+    }
+    Ok(())
+}
+
+impl Sample {
+    fn run(&self, backend: Backend) -> Result<Vec<Vec<u8>>> {
+        backend.run(&simgpu_ptx::load(&[self.ptx.as_bytes()])?, &self.launch)?.finished()
+    }
+
+    fn compare(&self, backend: Backend, wanted: &[Vec<u8>]) -> Result<()> {
+        let got = self.run(backend)?;
+        let mut buffers = ["in", "out", "counters"].iter().zip(got.iter().zip(wanted));
+        buffers.try_for_each(|(name, (got, wanted))| Element::named("u32")?.compare(name, got, wanted))
+    }
+
+    /// Removes each statement that `backend` still fails without, and gives the failure that is left.
+    fn shrink(&mut self, backend: Backend) -> Option<Failure> {
+        let mut failure = None;
+        for statement in self.statements.clone().into_iter().rev() {
+            // Blanks keep the other statements where they are.
+            let (before, blanks) = (self.ptx.clone(), "\t".repeat(statement.len()));
+            self.ptx.replace_range(statement, &blanks);
+            let wanted = (self.ptx != before).then(|| self.run(Backend::Interpreter).ok()).flatten();
+            match wanted.map(|wanted| self.compare(backend, &wanted)) {
+                Some(Err(error)) => failure = Some(error),
+                _ => self.ptx = before,
+            }
+        }
+        self.ptx.retain(|character| character != '\t');
+        failure
+    }
 }
 
 impl Writer {
@@ -220,7 +261,9 @@ impl Writer {
         for _ in 0..count {
             let Some(left) = self.budget.checked_sub(1) else { return };
             self.budget = left;
+            let start = self.text.len();
             self.statement(place);
+            self.statements.push(start..self.text.len());
         }
     }
 
