@@ -12,8 +12,8 @@ pub const MAX_LANES: usize = 64;
 /// The furthest apart that the lanes of a [`Row`] can be.
 pub const MAX_ROW_STRIDE: u32 = 32;
 
-/// Generated code may read this far outside a window, for lanes that are not active.
-pub const WINDOW_MARGIN: usize = 2 * (MAX_ROW_STRIDE * WARP) as usize;
+/// Generated code may touch this much on either side of a window, for lanes that are not active.
+pub const WINDOW_MARGIN: usize = MAX_ROW_STRIDE as usize * MAX_LANES;
 
 /// The most local memory that a thread may have, its call stack included.
 pub const MAX_LOCAL_BYTES: u32 = 1 << 20;

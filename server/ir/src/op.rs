@@ -84,6 +84,8 @@ pub enum Internal {
     Restore(u32),
     /// `(region: B32) -> ()`, just before an `Exit`: the thread goes on at that region, and does not end.
     Suspend,
+    /// `(arguments) -> results`: runs this one of [`crate::opt::Plan::by_lane`] for each lane in turn.
+    ByLane(u32),
 }
 
 /// Operations that depend on their operands alone and never fault.

@@ -42,7 +42,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                             "{:?}, {} lanes, {size} instructions in {regions} regions",
                             plan.form, plan.layout.lanes
                         );
-                        plan.regions.iter().filter(|_| has("plan")).for_each(|region| println!("{region}"));
+                        plan.regions
+                            .iter()
+                            .chain(&plan.by_lane)
+                            .filter(|_| has("plan"))
+                            .for_each(|region| println!("{region}"));
                     }
                     Stage::Generated(text) if has("generated") => println!("{}", text()),
                     Stage::Optimised(text) if has("optimised") => println!("{}", text()),

@@ -7,13 +7,13 @@ mod llvm;
 use std::ffi::CStr;
 
 use simgpu_abi::{Artifact, Effort, Entries, Interface, KernelSpec};
-use simgpu_ir::Module;
-use simgpu_ir::opt::{self, Form};
+use simgpu_ir::opt::{self, Form, Shape};
+use simgpu_ir::{Module, Op};
 
 use crate::llvm::{Llvm, Machine};
 
-/// Kernels of more instructions than this start with quick code.
-const LARGE_KERNEL: usize = 2500;
+/// Kernels of more [`weight`] than this, which is about half a second of full effort, start with quick code.
+const LARGE_KERNEL: usize = 3000;
 
 /// The input is already vectorised and inlined, so the parts of LLVM's own pipeline that do that are left out.
 const FULL_PASSES: &CStr = c"function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
@@ -46,6 +46,18 @@ impl From<opt::Error> for Error {
     }
 }
 
+/// The work of compiling a plan, in plain instructions. An access of no known pattern becomes several loops.
+fn weight(plan: &opt::Plan) -> usize {
+    let scattered = |region: &opt::Region| {
+        let accesses =
+            region.function.insts().filter(|i| matches!(i.op, Op::Load(..) | Op::Store(..) | Op::Atomic(..)));
+        accesses
+            .filter(|inst| matches!(region.shapes[inst.args[0].index()], Shape::Indexed(_) | Shape::Varying))
+            .count()
+    };
+    plan.inst_count() + 30 * plan.regions.iter().map(scattered).sum::<usize>()
+}
+
 /// A kernel on its way through the compiler.
 pub enum Stage<'a> {
     Plan(&'a opt::Plan),
@@ -68,7 +80,7 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
     }
     let plan = opt::plan(module, kernel, spec.block, spec.tuning)?;
     observe(Stage::Plan(&plan));
-    let provisional = spec.tuning.effort == Effort::Auto && plan.inst_count() > LARGE_KERNEL;
+    let provisional = spec.tuning.effort == Effort::Auto && weight(&plan) > LARGE_KERNEL;
     let quick = provisional || spec.tuning.effort == Effort::Quick;
 
     let (llvm, machine) = (Llvm::new(), Machine::new(spec.tuning.isa, quick)?);

@@ -6,7 +6,7 @@
 use simgpu_abi::{Control, function_address};
 
 use super::edit::Builder;
-use super::regions::Slots;
+use super::split::Slots;
 use crate::{
     Compare, FRAME_ALIGN, Failure, FuncId, Function, Inst, Internal, Op, Order, Pure, Sign, Space, Terminator, Type,
     Value,

@@ -1,5 +1,6 @@
 //! From a module to a [`Plan`]: one kernel, specialised on its block, as regions of checked SSA whose values have shapes.
 
+mod by_lane;
 mod calls;
 mod cfg;
 mod cuts;
@@ -12,28 +13,29 @@ mod live;
 mod local;
 mod loops;
 mod range;
-mod regions;
+mod region;
 mod schedule;
 mod shape;
 mod simplify;
 mod spaces;
 mod specialise;
+mod split;
 mod ssa;
 
 pub use range::Range;
+pub use region::Region;
 pub use schedule::{Frontiers, Schedule, Step, suspension};
 pub use shape::{Scaling, Shape};
-use simgpu_abi::{Dim3, Layout, MAX_LOCAL_BYTES, Tuning, WARP, Wait};
+use simgpu_abi::{Dim3, Layout, MAX_LOCAL_BYTES, Tuning, WARP};
 
-use self::divergence::Divergence;
 use self::local::LocalLayout;
-use self::shape::{Facts, Rules};
-use crate::{Barrier, BlockId, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, Type, Value};
+use self::shape::Rules;
+use crate::{Barrier, BlockId, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, Type};
 
 /// The most instructions in a kernel's regions, after inlining.
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// The fast form keeps its slots on the worker's stack, so it is used only while they fit in this.
-const MAX_FAST_SLOT_BYTES: u32 = 2 << 20;
+const MAX_FAST_SLOT_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -50,6 +52,8 @@ pub struct Plan {
     pub row_lanes: u32,
     pub form: Form,
     pub regions: Vec<Region>,
+    /// What [`crate::Internal::ByLane`] runs.
+    pub by_lane: Vec<Region>,
     pub slots: Vec<(Type, Shape)>,
     pub param_bytes: u32,
     pub static_shared_bytes: u32,
@@ -72,40 +76,9 @@ pub enum Form {
     General,
 }
 
-/// A function with no calls, barriers or returns, in loop-closed SSA form.
-pub struct Region {
-    pub function: Function,
-    pub wait: Wait,
-    pub schedule: Schedule,
-    pub frontiers: Frontiers,
-    /// By value.
-    pub shapes: Vec<Shape>,
-    pub ranges: Vec<Range>,
-    /// By block, in ascending order.
-    pub live_in: Vec<Vec<Value>>,
-}
-
 impl Plan {
     pub fn inst_count(&self) -> usize {
-        self.regions.iter().map(|region| region.function.inst_count()).sum()
-    }
-}
-
-impl std::fmt::Display for Region {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        writeln!(out, "region that waits for {:?}", self.wait)?;
-        for (step, waiting) in self.schedule.steps.iter().zip(&self.frontiers.waiting) {
-            let Step::Block(id) = *step else { continue };
-            let block = &self.function[id];
-            let shapes = |values: &[Value]| values.iter().map(|v| (v.0, self.shapes[v.index()])).collect::<Vec<_>>();
-            let waiting: Vec<u32> = waiting.iter().map(|&step| self.schedule.steps[step].block().0).collect();
-            writeln!(out, "  block {} {:?}, others wait at {waiting:?}", id.0, shapes(&block.params))?;
-            for inst in &block.insts {
-                writeln!(out, "    {:60} {:?}", self.function.show(inst), shapes(&inst.results))?;
-            }
-            writeln!(out, "    {:?}", block.end)?;
-        }
-        Ok(())
+        self.regions.iter().chain(&self.by_lane).map(|region| region.function.inst_count()).sum()
     }
 }
 
@@ -122,7 +95,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
     let shared = module.shared_layout(kernel);
     let prepared = prepare(module, kernel, block, &shared)?;
     let fast = if prepared.may_be_fast() && !tuning.general { prepared.regions(Some(tuning))? } else { None };
-    let Shaped { layout, form, regions, slots } = match fast {
+    let Shaped { layout, form, analysed, by_lane } = match fast {
         Some(shaped) => shaped,
         None => prepared.regions(None)?.ok_or(Error::TooLarge)?,
     };
@@ -132,8 +105,9 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
         layout,
         row_lanes: prepared.row_lanes,
         form,
-        regions,
-        slots,
+        regions: analysed.regions,
+        by_lane,
+        slots: analysed.slots,
         param_bytes: kernel.param_bytes,
         static_shared_bytes: shared.static_bytes,
         dynamic_shared: shared.static_bytes == 0
@@ -173,8 +147,8 @@ fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::Shared
 struct Shaped {
     layout: Layout,
     form: Form,
-    regions: Vec<Region>,
-    slots: Vec<(Type, Shape)>,
+    analysed: region::Analysed,
+    by_lane: Vec<Region>,
 }
 
 impl Prepared {
@@ -209,7 +183,7 @@ impl Prepared {
 
     /// The fast form, given a tuning, or else the general one. `None` if the kernel does not fit that form.
     fn regions(&self, fast: Option<Tuning>) -> Result<Option<Shaped>, Error> {
-        let Some(mut split) = regions::split(&self.functions, &self.polling, fast.is_none(), MAX_INSTRUCTIONS) else {
+        let Some(mut split) = split::split(&self.functions, &self.polling, fast.is_none(), MAX_INSTRUCTIONS) else {
             return Ok(None);
         };
         let local = LocalLayout {
@@ -233,38 +207,25 @@ impl Prepared {
         let lanes = fast.and_then(|tuning| tuning.lanes).filter(|&lanes| lanes == 2 * WARP).unwrap_or(WARP);
         let layout = Layout { lanes, ..self.layout };
         let rules = Rules { row_lanes: self.row_lanes, rows: lanes / self.row_lanes };
-        let schedules: Vec<Schedule> = split.all.iter().map(|(f, _)| Schedule::new(f)).collect();
-        let mut analyses: Vec<_> =
-            (split.all.iter().zip(&schedules)).map(|((f, _), s)| Divergence::new(f, s, rules)).collect();
-        let mut slots = vec![fast.is_none().then_some(Facts::of(Shape::Varying)); split.slots.len()];
-        Divergence::solve(&mut analyses, &mut slots, &split.slots);
-
-        let mut form = Form::General;
-        if fast.is_some() {
-            let slot_bytes: u32 = split.slots.iter().map(|ty| ty.bytes() * positions).sum();
-            match analyses.iter().map(Divergence::thins).try_fold(false, |any, thins| Some(any | thins?)) {
-                Some(thins) if slot_bytes <= MAX_FAST_SLOT_BYTES => form = Form::Fast { thins },
-                _ => return Ok(None),
-            }
+        let analyse = |functions| region::analyse(functions, &split.slots, fast.is_none(), rules, positions);
+        let mut analysed = analyse(split.all);
+        if fast.is_none() {
+            return Ok(Some(Shaped { layout, form: Form::General, analysed, by_lane: Vec::new() }));
         }
-        let results: Vec<_> =
-            analyses.iter().map(|analysis| (analysis.vector_frontiers(), analysis.shapes())).collect();
-        let region = |(((function, wait), schedule), (frontiers, shapes))| Region {
-            ranges: range::ranges(&function, positions),
-            live_in: live::Liveness::new(&function, &cfg::Cfg::new(&function)).live_in,
-            function,
-            wait,
-            schedule,
-            frontiers,
-            shapes,
-        };
-        Ok(Some(Shaped {
-            layout,
-            form,
-            regions: split.all.into_iter().zip(schedules).zip(results).map(region).collect(),
-            slots: (split.slots.into_iter().zip(slots))
-                .map(|(ty, facts)| (ty, facts.map_or(Shape::Block, |f| f.shape)))
-                .collect(),
-        }))
+        let slot_bytes: u64 = split.slots.iter().map(|ty| u64::from(ty.bytes() * positions)).sum();
+        let Some(thins) = analysed.thins.filter(|_| slot_bytes <= MAX_FAST_SLOT_BYTES) else { return Ok(None) };
+
+        let mut bodies = Vec::new();
+        let outlined: Vec<_> = analysed.regions.iter().map(|region| by_lane::outline(region, &mut bodies)).collect();
+        if !bodies.is_empty() {
+            let functions = analysed.regions.into_iter().zip(outlined).map(|(region, changed)| {
+                let mut f = changed.unwrap_or(region.function);
+                cfg::compact(&mut f);
+                (f, region.wait)
+            });
+            analysed = analyse(functions.collect());
+        }
+        let by_lane = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();
+        Ok(Some(Shaped { layout, form: Form::Fast { thins }, analysed, by_lane }))
     }
 }

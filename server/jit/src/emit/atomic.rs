@@ -38,20 +38,10 @@ impl Emitter<'_> {
             };
         }
 
-        let (pointers, _) = self.locate_lanes(target, address);
+        let located = self.locate_lanes(target, address);
         let outputs = if it.wanted { vec![self.int(ty.bits())] } else { Vec::new() };
-        let (b, window) = (self.b, self.shared);
-        // Offsets take half the room of pointers.
-        let places = if space == Space::Shared { self.vector(address) } else { pointers };
         let old =
-            self.each_lane(&[&[places], &operands[..]].concat(), &outputs, space == Space::Shared, |e, _, lane| {
-                let at = if space == Space::Shared {
-                    b.element(e.int(8), window, b.resize(lane[0], 64, false))
-                } else {
-                    lane[0]
-                };
-                vec![e.update(update, at, &lane[1..])]
-            });
+            self.at_each_lane(&located, &operands, &outputs, |e, at, operands| vec![e.update(update, at, operands)]);
         old.first().map_or(unread, |&old| Shaped::varying(old))
     }
 

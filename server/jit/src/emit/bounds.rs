@@ -20,6 +20,17 @@ pub struct Target {
     pub highest: u64,
 }
 
+/// The lanes of an access that has been checked.
+pub struct Located {
+    pub access: Access,
+    pub addresses: Val,
+    /// Each is safe where its lane is active.
+    pub pointers: Val,
+    /// The start of the window that the addresses are offsets into, if they are.
+    pub window: Option<Val>,
+    site: u32,
+}
+
 /// A window's start and size.
 struct Window {
     start: Val,
@@ -172,14 +183,22 @@ impl Emitter<'_> {
             && target.highest + u64::from(target.access.size) <= window.least.into()
     }
 
-    /// A vector of pointers, each safe where its lane is active, and the site that checked them.
-    pub fn locate_lanes(&mut self, target: Target, address: &Shaped) -> (Val, u32) {
+    /// Whether `span` bytes at the scalar `address` lie in the allocation that `near` last touched, and their pointer.
+    pub fn readable(&self, near: &Located, address: Val, span: u32) -> (Val, Val) {
+        let (b, Access { size, space, .. }) = (self.b, near.access);
+        let [first, last] =
+            [0, span - size].map(|by| self.remembered(near.site, b.add(address, self.i64(by.into())), size));
+        (b.and(first, last), self.pointer(self.translated(near.site, space, address)))
+    }
+
+    pub fn locate_lanes(&mut self, target: Target, address: &Shaped) -> Located {
         let (b, access, byte) = (self.b, target.access, self.int(8));
         let addresses = self.vector(address);
         if let Some(window) = self.window(access.space) {
             let size = if self.proved(target, &window) { self.i32(u32::MAX) } else { window.size };
             self.check_window(access, address, size);
-            return (b.element(byte, window.start, addresses), 0);
+            let pointers = b.element(byte, window.start, addresses);
+            return Located { access, addresses, pointers, window: Some(window.start), site: 0 };
         }
 
         let site = self.site(Task::Lanes(access));
@@ -199,6 +218,6 @@ impl Emitter<'_> {
             }
             _ => self.pointer(addresses),
         };
-        (pointers, site)
+        Located { access, addresses, pointers, window: None, site }
     }
 }

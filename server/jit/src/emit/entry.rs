@@ -57,6 +57,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             lanes: plan.layout.lanes,
             row_lanes: plan.row_lanes,
             mask: llvm.int(1).vector(plan.layout.lanes).constant(1),
+            looping: false,
             loc: Loc(0),
         };
         match plan.form {

@@ -144,6 +144,7 @@ impl Walk<'_> {
         if let Some(repeat) = region.schedule.repeat_of[id.index()] {
             self.open_loop(e, step, repeat, &mut state);
         }
+        e.looping = self.loops.last_key_value().is_some_and(|(&repeat, _)| repeat > step);
         for (i, &param) in block.params.iter().enumerate() {
             let parts = state.vars.remove(&Var::Arg(step, i)).expect("lanes came with their arguments");
             state.vars.insert(Var::Value(param), parts);

@@ -54,6 +54,7 @@ impl Emitter<'_> {
             Op::Timer => scalar(self.ask(Task::Timer)),
             Op::Clock => scalar(self.ask(Task::Clock)),
             Op::Service(service) => return self.serve(it, service),
+            Op::Internal(Internal::ByLane(number)) => return self.by_lane(it, &self.plan.by_lane[number as usize]),
             Op::Internal(Internal::Position) => {
                 self.by_rows(it.shape(), |e, row| b.add(e.position, e.i32(row * e.row_lanes)))
             }

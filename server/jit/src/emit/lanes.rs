@@ -116,54 +116,6 @@ impl Emitter<'_> {
         self.b.branch(self.b.compare(Int::LLVMIntULT, next, end), top, after);
         self.b.enter(after);
     }
-
-    /// Runs `body` on the lanes of `inputs` for each active lane, from the lowest, and makes vectors of its results.
-    /// `body` also gets the lane's number. It is generated twice if `unroll` asks for a straight version for full masks.
-    pub fn each_lane(
-        &mut self,
-        inputs: &[Val],
-        outputs: &[Ty],
-        unroll: bool,
-        mut body: impl FnMut(&mut Self, Val, &[Val]) -> Vec<Val>,
-    ) -> Vec<Val> {
-        let b = self.b;
-        let spill = |vector: Val| {
-            let slot = b.slot(vector.ty());
-            b.store(vector, slot);
-            (vector.ty().element(), slot)
-        };
-        let inputs: Vec<_> = inputs.iter().map(|&input| spill(input)).collect();
-        let outputs: Vec<_> = outputs.iter().map(|ty| spill(ty.vector(self.lanes).zero())).collect();
-        let mut one = |e: &mut Self, lane: Val| {
-            // Volatile, or LLVM takes the lanes out of registers one by one, which is slower than loading them.
-            let args: Vec<Val> =
-                inputs.iter().map(|&(ty, at)| b.load(ty, b.element(ty, at, lane)).volatile()).collect();
-            for (result, &(ty, at)) in body(e, lane, &args).into_iter().zip(&outputs) {
-                b.store(result, b.element(ty, at, lane));
-            }
-        };
-
-        let (top, after) = (b.label(), b.label());
-        let bits = self.bits(self.mask);
-        let mut before = b.here();
-        if unroll && !self.quick {
-            let straight = b.label();
-            b.branch(self.all(self.mask), straight, top);
-            b.enter(straight);
-            (0..self.lanes).for_each(|lane| one(self, self.i32(lane)));
-            b.jump(after);
-        } else {
-            before = b.jump(top);
-        }
-        b.enter(top);
-        let left = b.phi(&[(bits, before)]);
-        one(self, b.resize(b.builtin("cttz", &[left, self.int(1).constant(1)]), 32, false));
-        let rest = b.and(left, b.sub(left, left.ty().constant(1)));
-        left.receive(rest, b.here());
-        b.branch(b.compare(Int::LLVMIntNE, rest, rest.ty().zero()), top, after);
-        b.enter(after);
-        outputs.iter().map(|&(ty, at)| b.load(ty.vector(self.lanes), at)).collect()
-    }
 }
 
 pub fn lane_count(vector: Val) -> u32 {

@@ -7,19 +7,19 @@ use simgpu_ir::opt::Shape;
 use super::Emitter;
 use super::bounds::Target;
 use super::inst::Operands;
-use super::lanes::lane_count;
 use super::value::Shaped;
-use crate::llvm::{Int, Ty, Val};
+use crate::llvm::{Opcode, Ty, Val};
 
 /// How far ahead of a row in global memory to prefetch.
 const PREFETCH_BYTES: i64 = 1024;
+const PREFETCH_TRIPS: i64 = 8;
 
 /// A load or a store of `count` adjacent elements per lane.
 #[derive(Clone, Copy)]
-struct Transfer {
-    target: Target,
-    element: Ty,
-    count: u32,
+pub struct Transfer {
+    pub target: Target,
+    pub element: Ty,
+    pub count: u32,
     volatile: bool,
 }
 
@@ -29,7 +29,7 @@ impl Transfer {
     }
 
     /// Whether a vector instruction could tear a lane's elements apart where that must not happen.
-    fn could_tear(&self) -> bool {
+    pub fn could_tear(&self) -> bool {
         self.volatile && self.count > 1
     }
 
@@ -114,7 +114,7 @@ impl Emitter<'_> {
     }
 
     /// One lane's elements.
-    fn read(&self, t: Transfer, at: Val) -> Vec<Val> {
+    pub fn read(&self, t: Transfer, at: Val) -> Vec<Val> {
         let b = self.b;
         if t.could_tear() {
             let whole = b.load(t.element.vector(t.count), at).volatile();
@@ -123,7 +123,7 @@ impl Emitter<'_> {
         (0..t.count).map(|i| b.load(t.element, b.element(t.element, at, self.i32(i)))).collect()
     }
 
-    fn write(&self, t: Transfer, at: Val, values: &[Val]) {
+    pub fn write(&self, t: Transfer, at: Val, values: &[Val]) {
         let b = self.b;
         if t.could_tear() {
             b.store(self.concat(&values.iter().map(|&value| b.splat(value, 1)).collect::<Vec<_>>()), at).volatile();
@@ -139,13 +139,22 @@ impl Emitter<'_> {
         step.unsigned_abs() * if step < 0 { self.row_lanes - 1 - lane } else { lane }
     }
 
+    /// Asks early for what a row's next few turns will need. Outside a loop that lies just beyond it, with later
+    /// threads. In a loop it is as far again as the row has just moved.
     fn prefetch(&self, t: Transfer, at: Val, step: i32) {
-        if t.target.access.space == Space::Global && !self.quick {
-            let bytes = self.row_lanes * step.unsigned_abs() * t.element_bytes();
-            for line in (0..bytes).step_by(64) {
-                let ahead = self.b.offset(at, i64::from(line) + PREFETCH_BYTES * i64::from(step.signum()));
-                self.b.builtin("prefetch", &[ahead, self.i32(0), self.i32(3), self.i32(1)]);
-            }
+        if t.target.access.space != Space::Global || self.quick {
+            return;
+        }
+        let b = self.b;
+        let mut ahead = b.offset(at, PREFETCH_BYTES * i64::from(step.signum()));
+        if self.looping {
+            let (last, now) = (b.slot(self.int(64)), b.cast(Opcode::LLVMPtrToInt, at, self.int(64)));
+            let moved = b.sub(now, b.freeze(b.load(self.int(64), last)));
+            b.store(now, last);
+            ahead = b.element(self.int(8), at, b.mul(moved, self.i64(PREFETCH_TRIPS)));
+        }
+        for line in (0..self.row_lanes * step.unsigned_abs() * t.element_bytes()).step_by(64) {
+            b.builtin("prefetch", &[b.offset(ahead, line.into()), self.i32(0), self.i32(3), self.i32(1)]);
         }
     }
 
@@ -199,57 +208,6 @@ impl Emitter<'_> {
             // AVX2's masked stores are slow, and it has none for bytes.
             self.either(self.all(mask), whole, masked);
         }
-    }
-
-    /// Tests at run time whether each row's lanes are adjacent in memory. If so, `in_rows` gets the address in rows.
-    fn if_contiguous(
-        &mut self,
-        t: Transfer,
-        address: &Shaped,
-        in_rows: impl FnOnce(&mut Self, &Shaped) -> Vec<Val>,
-        otherwise: impl FnOnce(&mut Self) -> Vec<Val>,
-    ) -> Vec<Val> {
-        let size = i64::from(t.target.access.size);
-        let (varying, stride) = match address.shape {
-            _ if self.quick || t.could_tear() => return otherwise(self),
-            Shape::Indexed(scaling) if size % scaling.scale == 0 => (address.parts[1], size / scaling.scale),
-            Shape::Varying => (address.parts[0], size),
-            _ => return otherwise(self),
-        };
-        let firsts: Vec<Val> =
-            (0..self.rows()).map(|row| self.b.extract(varying, self.i32(row * self.row_lanes))).collect();
-        let contiguous = self.throughout(self.b.compare(Int::LLVMIntEQ, varying, self.spread(&firsts, stride)));
-        let rows = match address.shape {
-            Shape::Indexed(scaling) => Shaped {
-                shape: Shape::Widened(scaling, stride),
-                parts: firsts.iter().map(|_| address.parts[0]).chain(firsts.clone()).collect(),
-            },
-            _ => Shaped { shape: Shape::Affine(stride), parts: firsts.into() },
-        };
-        self.either(contiguous, |e| in_rows(e, &rows), otherwise)
-    }
-
-    pub fn gather(&self, element: Ty, pointers: Val, mask: Val) -> Val {
-        let ty = element.vector(lane_count(pointers));
-        self.b.intrinsic("masked.gather", &[ty, pointers.ty()], &[pointers, mask, ty.zero()])
-    }
-
-    fn load_lanes(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
-        let (pointers, _) = self.locate_lanes(t.target, address);
-        // There is no gather of bytes or of halves.
-        if t.could_tear() || t.element.bits() < 32 {
-            return self.each_lane(&[pointers], &vec![t.element; t.count as usize], false, |e, _, at| e.read(t, at[0]));
-        }
-        let field = |i| self.gather(t.element, self.b.element(t.element, pointers, self.i32(i)), self.mask);
-        (0..t.count).map(field).collect()
-    }
-
-    fn store_lanes(&mut self, t: Transfer, address: &Shaped, values: &[Val]) -> Vec<Val> {
-        let (pointers, _) = self.locate_lanes(t.target, address);
-        self.each_lane(&[&[pointers], values].concat(), &[], false, |e, _, lane| {
-            e.write(t, lane[0], &lane[1..]);
-            Vec::new()
-        })
     }
 }
 

@@ -10,6 +10,8 @@ mod inst;
 mod lanes;
 mod memory;
 mod rounding;
+mod scattered;
+mod serial;
 mod slots;
 mod value;
 mod warp;
@@ -43,5 +45,7 @@ struct Emitter<'a> {
     row_lanes: u32,
     /// Never empty.
     mask: Val,
+    /// Whether the code is in a loop of its region.
+    looping: bool,
     loc: Loc,
 }

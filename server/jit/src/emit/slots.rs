@@ -23,6 +23,8 @@ pub enum Slots {
     },
     /// The general form's, all varying, in the warp's state.
     Warp { state: Val, offsets: Vec<u32> },
+    /// While one lane runs alone: its arguments, and the places for its results.
+    Lane { args: Vec<Val>, results: Vec<Val> },
 }
 
 /// Where each slot is in a warp's state, and the size of that.
@@ -95,11 +97,15 @@ impl Emitter<'_> {
                 (part, self.b.element(self.stored_type(part), arrays[slot as usize][i], index))
             }
             Slots::Warp { state, offsets } => (part, self.b.offset(*state, offsets[slot as usize].into())),
+            Slots::Lane { .. } => unreachable!("a lane's slots are not the plan's"),
         };
         self.part_types(ty, shape).into_iter().enumerate().map(place).collect()
     }
 
     pub fn restore(&self, slot: u32) -> Shaped {
+        if let Slots::Lane { args, .. } = &self.slots {
+            return Shaped { shape: Shape::Uniform, parts: [args[slot as usize]][..].into() };
+        }
         let shape = self.plan.slots[slot as usize].1;
         let load = |(part, at): (Ty, Val)| self.b.bitcast(self.b.load(self.stored_type(part), at), part);
         let parts = match &self.slots {
@@ -110,6 +116,10 @@ impl Emitter<'_> {
     }
 
     pub fn save(&self, slot: u32, value: &Shaped) {
+        if let Slots::Lane { results, .. } = &self.slots {
+            self.b.store(value.parts[0], results[slot as usize]);
+            return;
+        }
         let mut parts = self.convert(value, self.plan.slots[slot as usize].1);
         // The warp's other lanes may be waiting elsewhere, with values of their own.
         if let Slots::Warp { .. } = self.slots {

@@ -197,6 +197,14 @@ impl Val {
         self.0 == c!(LLVMConstAllOnes(self.ty().0))
     }
 
+    /// The constant in every lane of this vector, if it is such a one.
+    pub fn splat_of(self) -> Option<Val> {
+        let lane =
+            |i| self.is_constant().then(|| c!(LLVMGetAggregateElement(self.0, i))).filter(|lane| !lane.is_null());
+        let first = lane(0)?;
+        (1..self.ty().lanes()?).all(|i| lane(i) == Some(first)).then_some(Val(first))
+    }
+
     pub fn param(self, index: u32) -> Val {
         Val(c!(LLVMGetParam(self.0, index)))
     }

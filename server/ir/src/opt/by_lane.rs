@@ -1,0 +1,105 @@
+//! Finds loops that run faster one lane at a time, and moves each into a function of its own.
+//!
+//! When each thread walks its own stretch of memory for its own number of trips, as over the rows of a sparse matrix,
+//! a vector does nothing but gather, with most of its lanes idle. Such code only reads, so no order of lanes can show.
+
+use rustc_hash::FxHashMap;
+
+use super::dead::incoming;
+use super::schedule::Step;
+use super::{Region, Shape};
+use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Space, Terminator, Values};
+
+/// Scalar code loses once there are more instructions than this for each gather.
+const WORK_PER_GATHER: usize = 8;
+
+/// Outlines what it should from `region`'s function, adding it to `bodies`. Returns the function, if it changed.
+pub fn outline(region: &Region, bodies: &mut Vec<Function>) -> Option<Function> {
+    let mut f = None;
+    let mut step = 0;
+    while step < region.schedule.steps.len() {
+        match region.schedule.same_lanes[step].filter(|&end| pays(region, step, end)) {
+            Some(end) => {
+                let blocks = stretch(region, step, end);
+                let f = f.get_or_insert_with(|| region.function.clone());
+                let [from, to] = [step, end].map(|step| region.schedule.steps[step].block());
+                bodies.push(extract(f, from, &blocks, to, bodies.len() as u32));
+                step = end;
+            }
+            None => step += 1,
+        }
+    }
+    f
+}
+
+/// The blocks that lanes can pass through between two steps.
+fn stretch(region: &Region, start: usize, end: usize) -> Vec<BlockId> {
+    let mut reached = std::collections::BTreeSet::from([start]);
+    let mut blocks = Vec::new();
+    while let Some(step) = reached.pop_first().filter(|&step| step < end) {
+        if let Step::Block(id) = region.schedule.steps[step] {
+            blocks.extend((step != start).then_some(id));
+            reached.extend(region.function[id].end.edges().iter().map(|edge| region.schedule.target(step, edge.to)));
+        }
+    }
+    blocks
+}
+
+fn pays(region: &Region, start: usize, end: usize) -> bool {
+    if !region.schedule.steps[start..end].iter().any(|step| matches!(step, Step::Repeat(_))) {
+        return false;
+    }
+    let (f, blocks) = (&region.function, stretch(region, start, end));
+    let insts = || blocks.iter().flat_map(|&id| &f[id].insts);
+    let reads =
+        |inst: &&Inst| matches!(inst.op, Op::Load(Space::Global | Space::Generic, Order::Plain | Order::ReadOnly));
+    if !insts().all(|inst| inst.op.is_pure() || reads(&inst)) {
+        return false;
+    }
+    let scattered = |inst: &&Inst| matches!(region.shapes[inst.args[0].index()], Shape::Indexed(_) | Shape::Varying);
+    let gathers = insts().filter(reads).filter(scattered).count();
+
+    // What the loads decide. A search is better off in a vector, whose lanes wait for memory together.
+    let (incoming, mut loaded) = (incoming(f), vec![false; f.types.len()]);
+    for _ in 0..2 {
+        for block in blocks.iter().map(|&id| &f[id]) {
+            for param in &block.params {
+                loaded[param.index()] = incoming[param.index()].iter().any(|arg| loaded[arg.index()]);
+            }
+            for inst in &block.insts {
+                let tainted = reads(&inst) || inst.args.iter().any(|arg| loaded[arg.index()]);
+                inst.results.iter().for_each(|result| loaded[result.index()] = tainted);
+            }
+        }
+    }
+    let conditions =
+        || blocks.iter().filter_map(|&id| if let Terminator::Branch(on, _) = f[id].end { Some(on) } else { None });
+    let walks = insts().filter(reads).filter(scattered).any(|inst| !loaded[inst.args[0].index()]);
+    let uneven = conditions().any(|on| !region.shapes[on.index()].is_uniform());
+    walks && uneven && !conditions().any(|on| loaded[on.index()]) && insts().count() <= gathers * WORK_PER_GATHER
+}
+
+/// Replaces `from`'s terminator and `blocks`, which all lead to `to`, by one instruction. Returns what it runs:
+/// a function that restores the instruction's arguments from slots of their numbers, and saves its results likewise.
+fn extract(f: &mut Function, from: BlockId, blocks: &[BlockId], to: BlockId, number: u32) -> Function {
+    let mut body = Function { name: f.name.clone(), types: f.types.clone(), ..Function::default() };
+    let copies: FxHashMap<BlockId, BlockId> =
+        [from].iter().chain(blocks).chain([&to]).map(|&id| (id, body.new_block())).collect();
+    (body[Function::ENTRY].end, body[Function::ENTRY].end_loc) = (f[from].end.clone(), f[from].end_loc);
+    blocks.iter().for_each(|&id| body[copies[&id]] = f[id].clone());
+    body.blocks.iter_mut().flat_map(|block| block.end.edges_mut()).for_each(|edge| edge.to = copies[&edge.to]);
+    body[copies[&to]].params = f[to].params.clone();
+    (0..).zip(&f[to].params).for_each(|(slot, &param)| body.append(copies[&to]).save(slot, param));
+
+    let constants = f.constants();
+    let mut args = Values::new();
+    for value in super::live::Liveness::new(&body, &super::cfg::Cfg::new(&body)).live_in.swap_remove(0) {
+        let op = constants[value.index()].map_or(Op::Internal(Internal::Restore(args.len() as u32)), Op::Const);
+        args.extend(constants[value.index()].is_none().then_some(value));
+        body.append(Function::ENTRY).emit(op, &[], &[value]);
+    }
+    let results: Values = f[to].params.clone().into_iter().map(|param| f.new_value(f.ty(param))).collect();
+    f.append(from).emit(Op::Internal(Internal::ByLane(number)), &args, &results);
+    f[from].end = Terminator::Jump(Edge { to, args: results });
+    body
+}

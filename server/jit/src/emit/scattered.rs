@@ -1,0 +1,139 @@
+//! Accesses whose lanes follow no pattern that is known before they run.
+
+use simgpu_abi::{Space, WINDOW_MARGIN};
+use simgpu_ir::opt::Shape;
+
+use super::Emitter;
+use super::bounds::Located;
+use super::lanes::lane_count;
+use super::memory::Transfer;
+use super::value::Shaped;
+use crate::llvm::{Int, Ty, Val};
+
+impl Emitter<'_> {
+    /// Tests at run time whether each row's lanes are adjacent in memory. If so, `in_rows` gets the address in rows.
+    pub fn if_contiguous(
+        &mut self,
+        t: Transfer,
+        address: &Shaped,
+        in_rows: impl FnOnce(&mut Self, &Shaped) -> Vec<Val>,
+        otherwise: impl FnOnce(&mut Self) -> Vec<Val>,
+    ) -> Vec<Val> {
+        let size = i64::from(t.target.access.size);
+        let (varying, stride) = match address.shape {
+            _ if self.quick || t.could_tear() => return otherwise(self),
+            Shape::Indexed(scaling) if size % scaling.scale == 0 => (address.parts[1], size / scaling.scale),
+            Shape::Varying => (address.parts[0], size),
+            _ => return otherwise(self),
+        };
+        let firsts: Vec<Val> =
+            (0..self.rows()).map(|row| self.b.extract(varying, self.i32(row * self.row_lanes))).collect();
+        let contiguous = self.throughout(self.b.compare(Int::LLVMIntEQ, varying, self.spread(&firsts, stride)));
+        let rows = match address.shape {
+            Shape::Indexed(scaling) => Shaped {
+                shape: Shape::Widened(scaling, stride),
+                parts: firsts.iter().map(|_| address.parts[0]).chain(firsts.clone()).collect(),
+            },
+            _ => Shaped { shape: Shape::Affine(stride), parts: firsts.into() },
+        };
+        self.either(contiguous, |e| in_rows(e, &rows), otherwise)
+    }
+
+    pub fn gather(&self, element: Ty, pointers: Val, mask: Val) -> Val {
+        let ty = element.vector(lane_count(pointers));
+        self.b.intrinsic("masked.gather", &[ty, pointers.ty()], &[pointers, mask, ty.zero()])
+    }
+
+    pub fn load_lanes(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
+        let located = self.locate_lanes(t.target, address);
+        // There is no gather of bytes or of halves.
+        if t.could_tear() || t.element.bits() < 32 {
+            return self.at_each_lane(&located, &[], &vec![t.element; t.count as usize], |e, at, _| e.read(t, at));
+        }
+        let gather = |e: &mut Self| {
+            (0..t.count)
+                .map(|i| e.gather(t.element, e.b.element(t.element, located.pointers, e.i32(i)), e.mask))
+                .collect()
+        };
+        match self.nearby(t, address, &located) {
+            Some((near, rows)) => self.either(near, |e| e.load_nearby(t, &rows), gather),
+            None => gather(self),
+        }
+    }
+
+    /// Whether each row's words lie within twice its width of one another. If so, where each row's stretch of memory
+    /// starts, and each lane's index in it.
+    fn nearby(&self, t: Transfer, address: &Shaped, located: &Located) -> Option<(Val, Vec<(Val, Val)>)> {
+        if self.quick || !self.avx512 || t.target.access.size != 4 || self.row_lanes < 16 {
+            return None;
+        }
+        let b = self.b;
+        let words = match (address.shape, located.window) {
+            (_, Some(_)) => b.lshr(self.vector(address), self.int(32).vector(self.lanes).constant(2)),
+            (Shape::Indexed(scaling), _) if scaling.scale == 4 => address.parts[1],
+            _ => return None,
+        };
+        let (mut near, mut rows) = (self.int(1).constant(1), Vec::new());
+        for (words, mask) in (0..self.rows()).map(|row| (self.row(words, row), self.row(self.mask, row))) {
+            // Indices are compared as signed, so a row that an unsigned one wraps in has to be refused below.
+            let least = b.builtin("vector.reduce.smin", &[b.select(mask, words, words.ty().constant(i32::MAX as u64))]);
+            let least = b.select(self.any(mask), least, self.i32(0));
+            let indices = b.sub(words, b.splat(least, self.row_lanes));
+            let far = b.compare(Int::LLVMIntUGE, indices, indices.ty().constant((2 * self.row_lanes).into()));
+            near = b.and(near, b.not(self.any(b.and(far, mask))));
+            let start = match (address.shape, located.window) {
+                (Shape::Indexed(scaling), None) => {
+                    let first = self.scaled(address.parts[0], least, scaling);
+                    let (readable, start) = self.readable(located, first, 8 * self.row_lanes);
+                    let unwrapped = b.compare(Int::LLVMIntULT, least, self.i32((2 * self.row_lanes).wrapping_neg()));
+                    near = b.and(near, b.and(readable, unwrapped));
+                    start
+                }
+                // A window's margin takes what is read beyond it.
+                (_, window) => b.element(t.element, window?, least),
+            };
+            rows.push((start, indices));
+        }
+        Some((near, rows))
+    }
+
+    fn load_nearby(&self, t: Transfer, rows: &[(Val, Val)]) -> Vec<Val> {
+        let pick = |&(start, indices): &(Val, Val)| {
+            self.permute(self.b.load(t.element.vector(2 * self.row_lanes), start), indices)
+        };
+        vec![self.concat(&rows.iter().map(pick).collect::<Vec<_>>())]
+    }
+
+    pub fn store_lanes(&mut self, t: Transfer, address: &Shaped, values: &[Val]) -> Vec<Val> {
+        let located = self.locate_lanes(t.target, address);
+        self.at_each_lane(&located, values, &[], |e, at, values| {
+            e.write(t, at, values);
+            Vec::new()
+        })
+    }
+
+    /// Runs `body` with each active lane's pointer and `inputs`. It may also be run for the others, on spare memory.
+    pub fn at_each_lane(
+        &mut self,
+        located: &Located,
+        inputs: &[Val],
+        outputs: &[Ty],
+        mut body: impl FnMut(&mut Self, Val, &[Val]) -> Vec<Val>,
+    ) -> Vec<Val> {
+        let (b, byte, size) = (self.b, self.int(8), u64::from(located.access.size));
+        // A locked instruction is too slow to waste.
+        let harmless = located.window.is_some() || located.access.kind != simgpu_abi::AccessKind::Atomic;
+        let spare = self.int(32).vector(self.lanes).constants(|lane| u64::from(lane) * size);
+        // Offsets take half the room of pointers.
+        let places = match located.window {
+            Some(_) => b.select(self.mask, located.addresses, b.sub(spare, spare.ty().constant(WINDOW_MARGIN as u64))),
+            None => b.select(self.mask, located.pointers, b.element(byte, self.scratch(0), spare)),
+        };
+        self.each_lane(
+            &[&[places], inputs].concat(),
+            outputs,
+            harmless && located.access.space != Space::Param,
+            |e, _, lane| body(e, located.window.map_or(lane[0], |start| b.element(byte, start, lane[0])), &lane[1..]),
+        )
+    }
+}
