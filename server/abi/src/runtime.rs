@@ -84,7 +84,7 @@ pub type RegionFn =
 
 /// Does what `site` says for the vector whose first lane is at `position`. It does not return from a fault.
 pub type HelperFn =
-    unsafe extern "C" fn(context: *mut Context, site: u32, position: u32, lanes: u64, a: u64, b: u64) -> u64;
+    unsafe extern "C" fn(context: *mut Context, site: u64, position: u64, lanes: u64, a: u64, b: u64) -> u64;
 
 /// What threads wait for before they start a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

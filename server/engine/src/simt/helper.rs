@@ -23,11 +23,11 @@ pub struct Call<'a> {
 }
 
 /// See [`simgpu_abi::HelperFn`].
-pub unsafe extern "C" fn helper(context: *mut Context, site: u32, position: u32, lanes: u64, a: u64, b: u64) -> u64 {
+pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64, lanes: u64, a: u64, b: u64) -> u64 {
     let head = context.wrapping_byte_sub(offset_of!(Head, context)).cast::<Head>();
     // SAFETY: generated code passes on the context that `Workspace::enter` gave it, having named the runner there.
     let runner = unsafe { &*(*head).runner };
-    let (call, launch) = (Call { head, runner, site, position, lanes }, &runner.launch);
+    let (call, launch) = (Call { head, runner, site: site as u32, position: position as u32, lanes }, &runner.launch);
     let first = lanes.trailing_zeros() as usize;
     match launch.kernel.interface.sites[site as usize].task {
         Task::Yield => {

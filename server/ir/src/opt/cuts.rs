@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use simgpu_abi::Wait;
 
-use super::cfg::{Cfg, Dominators, split_block, split_edge};
-use super::dead::incoming;
-use super::loops::{Loop, Loops, normalise};
+use super::cfg::{Cfg, split_block, split_edge};
+use super::loops::{Loops, normalise};
 use super::schedule::{Schedule, Step};
 use super::ssa::destruct;
+use super::waits::Waits;
 use crate::{Barrier, BlockId, Function, Op, Terminator, Value};
 
 /// The blocks that start regions, and what threads wait for there. Every edge to one of them suspends.
@@ -19,58 +19,14 @@ pub fn is_call(op: Op) -> bool {
     matches!(op, Op::Call(_) | Op::CallIndirect)
 }
 
-/// The headers of the loops that may be waiting for another thread. `f` is in SSA form.
-/// A loop that only counts cannot be, whatever it holds: it ends by itself.
-pub fn polling_loops(f: &Function, calls_poll: bool) -> Vec<BlockId> {
-    let cfg = Cfg::new(f);
-    let (loops, dominators) = (Loops::new(&cfg), Dominators::new(&cfg));
-    let (defs, incoming) = (f.definitions(), incoming(f));
-    let mut home = vec![Function::ENTRY; f.types.len()];
-    for &id in &cfg.order {
-        let assigned = f[id].params.iter().chain(f[id].insts.iter().flat_map(|inst| &inst.results));
-        assigned.for_each(|value| home[value.index()] = id);
-    }
-
-    let counts = |of: &Loop| {
-        let inside = |block: BlockId| loops.contains(of, block);
-        let mut search: Vec<Value> = Vec::new();
-        for &id in loops.blocks(of) {
-            if let Terminator::Branch(condition, edges) = &f[id].end
-                && edges.iter().any(|edge| !inside(edge.to))
-            {
-                let every_trip = |&pred: &BlockId| !inside(pred) || dominators.dominates(id, pred);
-                if !cfg.preds[of.header.index()].iter().all(every_trip) {
-                    return false;
-                }
-                search.push(*condition);
-            }
-        }
-        let ends = !search.is_empty();
-        let mut seen = rustc_hash::FxHashSet::default();
-        while let Some(value) = search.pop() {
-            match defs[value.index()] {
-                _ if !inside(home[value.index()]) || !seen.insert(value) => {}
-                Some(inst) if inst.op.is_pure() => search.extend(&inst.args),
-                None if home[value.index()] == of.header && incoming[value.index()].len() == 2 => {
-                    search.extend(&incoming[value.index()]);
-                }
-                _ => return false,
-            }
-        }
-        ends
-    };
-    let may_poll = |&id: &BlockId| f[id].insts.iter().any(|inst| inst.op.may_poll() || calls_poll && is_call(inst.op));
-    loops.all.iter().filter(|of| loops.blocks(of).iter().any(may_poll) && !counts(of)).map(|of| of.header).collect()
-}
-
 /// Takes `f` out of SSA form, and cuts it after each barrier and call, and on the back edge of each polling loop.
 /// `strays` says that lanes of a warp may have been parted, for a while, by polling in some other function.
-pub fn cut(f: &mut Function, polling: &[BlockId], strays: bool) -> Cuts {
+pub fn cut(f: &mut Function, waits: &Waits, strays: bool) -> Cuts {
     destruct(f);
     let mut cuts = Cuts::new();
     let cfg = Cfg::new(f);
     let loops = Loops::new(&cfg);
-    for of in loops.all.iter().filter(|of| polling.contains(&of.header)) {
+    for of in loops.all.iter().filter(|of| waits.polling.contains(&of.header)) {
         let back: Vec<BlockId> = loops.blocks(of).to_vec();
         cuts.extend(intercept(f, &back, of.header).map(|entry| (entry, Wait::Poll)));
     }
@@ -79,21 +35,20 @@ pub fn cut(f: &mut Function, polling: &[BlockId], strays: bool) -> Cuts {
     let whole_warp = whole_warp_masks(f);
     for id in f.block_ids() {
         let mut apart = parted[id.index()];
-        let mut waits = Vec::new();
+        let mut stops = Vec::new();
         for (at, inst) in f[id].insts.iter().enumerate() {
             let wait = match inst.op {
                 Op::Barrier(Barrier::Arrive) => Some(Wait::Arrive),
                 Op::Barrier(_) => Some(Wait::Barrier),
-                Op::WarpSync if apart => Some(Wait::Warp),
+                Op::WarpSync if apart || waits.rendezvous => Some(Wait::Warp),
                 op => is_call(op).then_some(Wait::Nothing),
             };
-            waits.extend(wait.map(|wait| (at, wait)));
+            stops.extend(wait.map(|wait| (at, wait)));
             apart = still_apart(apart, inst, strays, &whole_warp);
         }
-        for (at, wait) in waits.into_iter().rev() {
-            let rest = split_block(f, id, at + 1);
+        for (at, wait) in stops.into_iter().rev() {
+            split_block(f, id, at + 1);
             f[id].end_loc = f[id].insts[at].loc;
-            debug_assert_eq!(f[id].end.edges()[0].to, rest);
             cuts.insert(split_edge(f, id, 0), wait);
         }
     }

@@ -31,7 +31,7 @@ impl<'a> Divergence<'a> {
     }
 
     /// Where lanes of one vector may wait.
-    fn vector_frontiers(&self) -> Frontiers {
+    pub fn vector_frontiers(&self) -> Frontiers {
         self.schedule.frontiers(self.f, |condition| !self.shape(condition).is_uniform())
     }
 

@@ -21,6 +21,7 @@ mod spaces;
 mod specialise;
 mod split;
 mod ssa;
+mod waits;
 
 pub use range::Range;
 pub use region::Region;
@@ -30,7 +31,8 @@ use simgpu_abi::{Dim3, Layout, MAX_LOCAL_BYTES, Tuning, WARP};
 
 use self::local::LocalLayout;
 use self::shape::Rules;
-use crate::{Barrier, BlockId, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, Type};
+use self::waits::Waits;
+use crate::{Barrier, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, Type};
 
 /// The most instructions in a kernel's regions, after inlining.
 const MAX_INSTRUCTIONS: usize = 1_000_000;
@@ -85,7 +87,7 @@ impl Plan {
 /// A kernel and what it calls, in SSA form, before its form is chosen.
 struct Prepared {
     functions: Vec<(FuncId, Function)>,
-    polling: Vec<Vec<BlockId>>,
+    waits: Vec<Waits>,
     layout: Layout,
     row_lanes: u32,
     generic_windows: bool,
@@ -140,8 +142,9 @@ fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::Shared
     if !generic_windows {
         functions.iter_mut().for_each(|(_, f)| spaces::assume_global(f));
     }
-    let polling = functions.iter().map(|(_, f)| cuts::polling_loops(f, calls_poll)).collect();
-    Ok(Prepared { functions, polling, layout, row_lanes, generic_windows })
+    let rules = Rules { row_lanes, rows: WARP / row_lanes };
+    let waits = functions.iter().map(|(_, f)| Waits::of(f, calls_poll, rules)).collect();
+    Ok(Prepared { functions, waits, layout, row_lanes, generic_windows })
 }
 
 struct Shaped {
@@ -165,7 +168,7 @@ impl Prepared {
     }
 
     fn polls(&self) -> bool {
-        self.polling.iter().any(|loops| !loops.is_empty())
+        self.waits.iter().any(|waits| !waits.polling.is_empty())
     }
 
     fn may_be_fast(&self) -> bool {
@@ -178,12 +181,12 @@ impl Prepared {
             }
             _ => true,
         };
-        !self.calls() && !self.polls() && kernel.insts().all(plain)
+        !self.calls() && !self.polls() && !self.waits[0].rendezvous && kernel.insts().all(plain)
     }
 
     /// The fast form, given a tuning, or else the general one. `None` if the kernel does not fit that form.
     fn regions(&self, fast: Option<Tuning>) -> Result<Option<Shaped>, Error> {
-        let Some(mut split) = split::split(&self.functions, &self.polling, fast.is_none(), MAX_INSTRUCTIONS) else {
+        let Some(mut split) = split::split(&self.functions, &self.waits, fast.is_none(), MAX_INSTRUCTIONS) else {
             return Ok(None);
         };
         let local = LocalLayout {

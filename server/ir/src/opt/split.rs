@@ -9,6 +9,7 @@ use super::cuts::{Cuts, cut, is_call};
 use super::edit::Builder;
 use super::live::Liveness;
 use super::loops::Loops;
+use super::waits::Waits;
 use crate::{Barrier, Block, BlockId, FuncId, Function, Inst, Internal, Op, Pure, Terminator, Type, Value};
 
 /// A value is computed again after a cut, and not saved, if that takes no more vector operations than this.
@@ -67,20 +68,15 @@ pub struct Regions {
     pub slots: Vec<Type>,
 }
 
-/// `functions` are in SSA form, with the kernel first, and `polling` lists the polling loops of each.
+/// `functions` are in SSA form, with the kernel first, and `waits` has an entry for each.
 /// Threads tell a scheduler what they wait for only in the `general` form. Fails if the copies pass `size_limit`.
-pub fn split(
-    functions: &[(FuncId, Function)],
-    polling: &[Vec<BlockId>],
-    general: bool,
-    size_limit: usize,
-) -> Option<Regions> {
-    let strays = functions.len() > 1 && polling.iter().any(|loops| !loops.is_empty());
+pub fn split(functions: &[(FuncId, Function)], waits: &[Waits], general: bool, size_limit: usize) -> Option<Regions> {
+    let strays = functions.len() > 1 && waits.iter().any(|waits| !waits.polling.is_empty());
     let mut sources: Vec<Source> = Vec::new();
-    for ((id, f), polling) in functions.iter().zip(polling) {
+    for ((id, f), waits) in functions.iter().zip(waits) {
         let recipes = recipes(f);
         let mut f = f.clone();
-        let cuts = cut(&mut f, polling, strays);
+        let cuts = cut(&mut f, waits, strays);
         let cfg = Cfg::new(&f);
         let mut entries = Loops::new(&cfg).order;
         entries.retain(|block| *block == Function::ENTRY || cuts.contains_key(block));

@@ -21,7 +21,7 @@ pub fn function_name(index: usize) -> String {
 }
 
 pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitted {
-    let trampoline = super::helper::trampoline(llvm, machine);
+    let trampoline = super::helper::trampoline(llvm, machine, quick);
     let (pointer, word) = (llvm.pointer(), llvm.int(32));
     let (offsets, state_bytes) = state_offsets(plan);
     let mut sites = Vec::new();

@@ -10,16 +10,20 @@ use super::inst::Operands;
 use super::value::Shaped;
 use crate::llvm::{Builder, Int, Llvm, Machine, Ty, Val};
 
-/// The type of [`simgpu_abi::HelperFn`].
+/// The type of [`simgpu_abi::HelperFn`]. Its arguments fill their registers: LLVM takes a register that passes a
+/// narrower one to the trampoline to be kept, and it is not.
 fn signature(llvm: &Llvm) -> Ty {
-    llvm.int(64).taking(&[llvm.pointer(), llvm.int(32), llvm.int(32), llvm.int(64), llvm.int(64), llvm.int(64)])
+    let word = llvm.int(64);
+    word.taking(&[llvm.pointer(), word, word, word, word, word])
 }
 
 /// Defines a function that calls the helper and keeps every register.
 /// Otherwise a call that is hardly ever made would have vectors spilled all through the loop around it.
-pub fn trampoline(llvm: &Llvm, machine: &Machine) -> Val {
+pub fn trampoline(llvm: &Llvm, machine: &Machine, quick: bool) -> Val {
     let function = llvm.function("helper", signature(llvm), false);
-    for attribute in machine.attributes.iter().map(String::as_str).chain(["noinline", "no_caller_saved_registers"]) {
+    // Quick code keeps nothing in registers, and LLVM's quick selector would restore the result's too.
+    let keep_all = (!quick).then_some("no_caller_saved_registers");
+    for attribute in machine.attributes.iter().map(String::as_str).chain(["noinline"]).chain(keep_all) {
         // Clearing the vectors' upper halves on return would undo their restoring.
         let keep_vectors = if attribute.starts_with("target-features") { ",-vzeroupper" } else { "" };
         llvm.mark(function, None, &format!("{attribute}{keep_vectors}"));
@@ -42,8 +46,9 @@ impl Emitter<'_> {
         let b = self.b;
         // Only a fault or a service needs to know the block, so it is not stored before it has to be.
         b.store(self.block_x, b.offset(self.context, offset_of!(Context, block) as i64));
-        let (position, lanes) = (b.add(self.position, self.i32(first)), b.resize(self.bits(mask), 64, false));
-        b.call(signature(b.llvm), self.trampoline, &[self.context, self.i32(site), position, lanes, args[0], args[1]])
+        let [site, position, lanes] = [self.i32(site), b.add(self.position, self.i32(first)), self.bits(mask)]
+            .map(|arg| b.resize(arg, 64, false));
+        b.call(signature(b.llvm), self.trampoline, &[self.context, site, position, lanes, args[0], args[1]])
     }
 
     /// Has the helper do `task` for the active lanes.

@@ -61,7 +61,7 @@ impl Emitter<'_> {
 
     pub fn all(&self, mask: Val) -> Val {
         let bits = self.bits(mask);
-        self.b.compare(Int::LLVMIntEQ, bits, bits.ty().constant(u64::MAX))
+        self.b.compare(Int::LLVMIntEQ, bits, self.b.not(bits.ty().zero()))
     }
 
     /// The active lanes for which `condition` holds.

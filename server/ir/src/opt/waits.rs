@@ -1,0 +1,102 @@
+//! Finds where threads wait for one another, other than at barriers.
+
+use std::collections::BTreeSet;
+
+use super::cfg::{Cfg, Dominators};
+use super::cuts::is_call;
+use super::dead::incoming;
+use super::divergence::Divergence;
+use super::loops::{Loop, Loops, normalise};
+use super::schedule::{Schedule, Step};
+use super::shape::Rules;
+use super::ssa;
+use crate::{Block, BlockId, Function, Op, Terminator, Value};
+
+pub struct Waits {
+    /// The headers of the polling loops.
+    pub polling: Vec<BlockId>,
+    /// Whether lanes may synchronise with one another from the two sides of a branch.
+    pub rendezvous: bool,
+}
+
+impl Waits {
+    /// `f` is in SSA form. `calls_poll` says that what it calls may hold the polling part of a loop.
+    pub fn of(f: &Function, calls_poll: bool, rules: Rules) -> Waits {
+        Waits { polling: polling_loops(f, calls_poll), rendezvous: has_rendezvous(f, rules) }
+    }
+}
+
+/// The headers of the loops that may be waiting for another thread.
+/// A loop that only counts cannot be, whatever it holds: it ends by itself.
+fn polling_loops(f: &Function, calls_poll: bool) -> Vec<BlockId> {
+    let cfg = Cfg::new(f);
+    let (loops, dominators) = (Loops::new(&cfg), Dominators::new(&cfg));
+    let (defs, incoming) = (f.definitions(), incoming(f));
+    let mut home = vec![Function::ENTRY; f.types.len()];
+    for &id in &cfg.order {
+        let assigned = f[id].params.iter().chain(f[id].insts.iter().flat_map(|inst| &inst.results));
+        assigned.for_each(|value| home[value.index()] = id);
+    }
+
+    let counts = |of: &Loop| {
+        let inside = |block: BlockId| loops.contains(of, block);
+        let mut search: Vec<Value> = Vec::new();
+        for &id in loops.blocks(of) {
+            if let Terminator::Branch(condition, edges) = &f[id].end
+                && edges.iter().any(|edge| !inside(edge.to))
+            {
+                let every_trip = |&pred: &BlockId| !inside(pred) || dominators.dominates(id, pred);
+                if !cfg.preds[of.header.index()].iter().all(every_trip) {
+                    return false;
+                }
+                search.push(*condition);
+            }
+        }
+        let ends = !search.is_empty();
+        let mut seen = rustc_hash::FxHashSet::default();
+        while let Some(value) = search.pop() {
+            match defs[value.index()] {
+                _ if !inside(home[value.index()]) || !seen.insert(value) => {}
+                Some(inst) if inst.op.is_pure() => search.extend(&inst.args),
+                None if home[value.index()] == of.header && incoming[value.index()].len() == 2 => {
+                    search.extend(&incoming[value.index()]);
+                }
+                _ => return false,
+            }
+        }
+        ends
+    };
+    let may_poll = |&id: &BlockId| f[id].insts.iter().any(|inst| inst.op.may_poll() || calls_poll && is_call(inst.op));
+    loops.all.iter().filter(|of| loops.blocks(of).iter().any(may_poll) && !counts(of)).map(|of| of.header).collect()
+}
+
+/// Whether a block has a `WarpSync` that is there to order memory, and not for a vote or a shuffle after it.
+fn syncs_memory(block: &Block) -> bool {
+    let ops: Vec<Op> = block.insts.iter().map(|inst| inst.op).filter(|op| !op.is_pure()).collect();
+    let collective = |op: Option<&Op>| matches!(op, Some(Op::Ballot | Op::Shuffle | Op::Collective(_)));
+    (0..ops.len()).any(|i| ops[i] == Op::WarpSync && !collective(ops.get(i + 1)))
+}
+
+/// Whether lanes can come to such a block while others are on their way to one that the first will never reach.
+fn has_rendezvous(f: &Function, rules: Rules) -> bool {
+    if f.blocks.iter().filter(|block| syncs_memory(block)).count() < 2 {
+        return false;
+    }
+    let mut f = f.clone();
+    ssa::destruct(&mut f);
+    normalise(&mut f);
+    ssa::construct(&mut f);
+    let schedule = Schedule::new(&f);
+    let mut analysis = [Divergence::new(&f, &schedule, rules)];
+    Divergence::solve(&mut analysis, &mut [], &[]);
+    let waiting = analysis[0].vector_frontiers().waiting;
+
+    let mut ahead = vec![BTreeSet::new(); schedule.steps.len()];
+    for (step, &kind) in schedule.steps.iter().enumerate().rev() {
+        let Step::Block(id) = kind else { continue };
+        let onward = f[id].end.edges().iter().flat_map(|edge| &ahead[schedule.target(step, edge.to)]).copied();
+        ahead[step] = onward.chain(syncs_memory(&f[id]).then_some(step)).collect();
+    }
+    let meets_elsewhere = |step: usize| waiting[step].iter().any(|&other| !ahead[other].is_subset(&ahead[step]));
+    (0..ahead.len()).any(|step| ahead[step].contains(&step) && meets_elsewhere(step))
+}
