@@ -1,0 +1,78 @@
+//! The variables that make programs and builds use simgpu. `run` sets them, and `env` prints them.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Result, anyhow, ensure};
+use simgpu::proto::DEFAULT_ADDRESS;
+use simgpu::{Address, DEVICES_VARIABLE, Options, SERVER_VARIABLE};
+
+use crate::layout::Layout;
+use crate::{Target, compiler};
+
+/// Preloading beats a program's own `DT_RPATH`, which the library path does not.
+const PRELOADED: [&str; 2] = ["libcudart.so.13", "libcudart.so.12"];
+
+/// nvcc links the runtime statically by default. With `-lineinfo` a fault can name its line, and even a build that
+/// asks for machine code alone carries its PTX. Asking for a `-gencode` instead would break `nvcc -ptx`, and any code
+/// that is written for another architecture.
+const NVCC_FLAGS: &str = "-cudart shared -lineinfo";
+
+pub type Variables = Vec<(&'static str, OsString)>;
+
+/// `devices` are asked of the server. If there are none, the program gets all that it has.
+pub fn variables(layout: &Layout, server: &Address, devices: &[String]) -> Result<Variables> {
+    let devices = devices.join(",");
+    if !devices.is_empty() {
+        Options::new(server.clone()).devices(&devices).map_err(|error| anyhow!(error.message))?;
+    }
+    let libraries = layout.libraries()?;
+    let has = |byte| libraries.as_os_str().as_bytes().contains(&byte);
+    ensure!(!has(b':'), "the loader cannot search {}: install simgpu in a path with no colon", libraries.display());
+    // The loader splits this list at spaces too, and looks for a bare name on the library path.
+    let preloaded = PRELOADED.map(|name| if has(b' ') { name.into() } else { libraries.join(name).into_os_string() });
+
+    let mut variables = vec![
+        (SERVER_VARIABLE, server.to_string().into()),
+        (DEVICES_VARIABLE, devices.into()),
+        extended("LD_LIBRARY_PATH", End::Front, ":", libraries.as_os_str()),
+        extended("LD_PRELOAD", End::Back, ":", &preloaded.join(OsStr::new(":"))),
+        // AddressSanitizer otherwise refuses to start behind a preloaded library.
+        extended("ASAN_OPTIONS", End::Front, ":", "verify_asan_link_order=0".as_ref()),
+        extended("NVCC_APPEND_FLAGS", End::Back, " ", NVCC_FLAGS.as_ref()),
+    ];
+    if let (None, Some(nvcc)) = (compiler::on_path("nvcc"), compiler::toolkit_nvcc(layout)) {
+        variables.extend(nvcc.parent().map(|bin| extended("PATH", End::Back, ":", bin.as_os_str())));
+    }
+    Ok(variables)
+}
+
+enum End {
+    Front,
+    Back,
+}
+
+/// A list-valued variable with `addition` at one end. Doing this twice is the same as doing it once.
+fn extended(name: &'static str, end: End, separator: &str, addition: &OsStr) -> (&'static str, OsString) {
+    let old = env::var_os(name).unwrap_or_default();
+    let value = match end {
+        _ if old.is_empty() => addition.to_owned(),
+        End::Front if !old.as_bytes().starts_with(addition.as_bytes()) => [addition, &old].join(separator.as_ref()),
+        End::Back if !old.as_bytes().ends_with(addition.as_bytes()) => [&old, addition].join(separator.as_ref()),
+        _ => old,
+    };
+    (name, value)
+}
+
+/// Prints the variables for a POSIX shell.
+pub fn print(target: &Target) -> Result<()> {
+    let server = target.server()?.unwrap_or(Address::Tcp(DEFAULT_ADDRESS.to_owned()));
+    let mut script = Vec::new();
+    for (name, value) in variables(&Layout::find()?, &server, &target.devices)? {
+        let quoted = value.as_bytes().split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
+        script.extend([b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat());
+    }
+    Ok(io::stdout().write_all(&script)?)
+}

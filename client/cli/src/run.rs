@@ -1,0 +1,84 @@
+//! `simgpu run`.
+
+use std::ffi::OsString;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use tempfile::TempDir;
+
+use crate::child::Signals;
+use crate::daemon::PrivateDaemon;
+use crate::layout::Layout;
+use crate::{Target, compiler, environment};
+
+/// A socket's whole path must fit in 107 bytes.
+const MAX_TEMP_PATH_BYTES: usize = 80;
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    target: Target,
+
+    /// Stop a kernel that runs this long, with cudaErrorLaunchTimeout [default: no limit]
+    #[arg(long, value_name = "SECONDS")]
+    kernel_timeout: Option<f64>,
+
+    /// A program, or a .cu file to compile first, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    /// Returns once the program has ended and all that was made for it is gone.
+    pub fn run(self) -> Result<ExitStatus> {
+        let layout = Layout::find()?;
+        let (program, arguments) = self.command.split_first().context("no program was given")?;
+        let mut program = PathBuf::from(program);
+
+        // These are dropped in the reverse order: the daemon ends, its folder goes, and only then can a signal kill us.
+        let signals = Signals::hold();
+        let folder = private_folder()?;
+        let daemon;
+        let variables = if let Some(server) = self.target.server()? {
+            ensure!(self.kernel_timeout.is_none(), "{server} has its own --kernel-timeout: give this one to simgpud");
+            environment::variables(&layout, &server, &self.target.devices)?
+        } else {
+            daemon = PrivateDaemon::start(
+                &layout.daemon()?,
+                folder.path(),
+                &self.target.devices,
+                self.kernel_timeout,
+                &signals,
+            )?;
+            environment::variables(&layout, &daemon.address, &[])?
+        };
+
+        if program.extension().is_some_and(|extension| extension == "cu") {
+            program.metadata().with_context(|| format!("cannot read {}", program.display()))?;
+            let executable =
+                folder.path().join(Path::new(program.file_name().unwrap_or_default()).with_extension("out"));
+            let mut compile = compiler::command(&layout, &program, &executable)?;
+            // A compiler that is interrupted leaves its temporary files.
+            compile.envs(variables.clone()).env("TMPDIR", folder.path()).stdin(Stdio::null());
+            let status = signals.run(&mut compile)?;
+            if !status.success() {
+                return Ok(status);
+            }
+            program = executable;
+        }
+        signals.run(Command::new(program).args(arguments).envs(variables))
+    }
+}
+
+fn private_folder() -> Result<TempDir> {
+    let usual =
+        std::path::absolute(std::env::temp_dir()).ok().filter(|path| path.as_os_str().len() <= MAX_TEMP_PATH_BYTES);
+    let parent = usual.unwrap_or("/tmp".into());
+    let folder =
+        tempfile::Builder::new().prefix("simgpu-").permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
+    folder.with_context(|| format!("cannot make a folder in {}", parent.display()))
+}

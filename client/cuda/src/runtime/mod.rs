@@ -1,0 +1,69 @@
+//! The runtime API. Each function has CUDA's name and, after a [`Call`], CUDA's arguments.
+//!
+//! To add one, write it in the module for its subject and list it in that module's `exports!`.
+
+#![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are CUDA's")]
+
+mod copy;
+mod device;
+mod error;
+mod event;
+mod function;
+mod launch;
+mod memory;
+mod register;
+mod stream;
+
+use std::sync::Arc;
+
+use simgpu::{Event, Result};
+
+pub use self::error::failed;
+use crate::exports::Export;
+use crate::state::code::Function;
+use crate::state::thread::THREAD;
+use crate::state::{Context, Gpus, Queue};
+
+pub fn exports() -> impl Iterator<Item = &'static Export> {
+    [
+        copy::EXPORTS,
+        device::EXPORTS,
+        error::EXPORTS,
+        event::EXPORTS,
+        function::EXPORTS,
+        launch::EXPORTS,
+        memory::EXPORTS,
+        register::EXPORTS,
+        stream::EXPORTS,
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// Which of a function's entry points was called.
+#[derive(Clone, Copy)]
+pub struct Call {
+    /// The version of CUDA that the caller was built with: 12 or 13.
+    pub major: u32,
+    /// Stream 0 means the thread's own default stream.
+    pub per_thread: bool,
+}
+
+impl Call {
+    /// The calling thread's current device.
+    fn context(self) -> Result<&'static Context> {
+        Gpus::get()?.context(THREAD.with(|thread| thread.device.get()))
+    }
+
+    fn stream(self, handle: usize) -> Result<Arc<Queue>> {
+        Gpus::get()?.stream(self.context()?, handle, self.per_thread)
+    }
+
+    fn event(self, handle: usize) -> Result<Arc<Event>> {
+        Gpus::get()?.events.get(handle)
+    }
+
+    fn function(self, host: usize) -> Result<Arc<Function>> {
+        Gpus::get()?.function(self.context()?, host)
+    }
+}

@@ -1,0 +1,77 @@
+//! A device's primary context.
+
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+use simgpu::proto::STREAM_PRIORITIES;
+use simgpu::{Device, Op, Result, Stream, StreamOptions};
+
+use super::code::Loaded;
+use super::{lock, thread};
+
+pub struct Context {
+    pub device: Device,
+    /// CUDA's number for the device, which `CUDA_VISIBLE_DEVICES` may set apart from the session's.
+    pub ordinal: i32,
+    pub legacy_stream: Arc<Queue>,
+    pub settings: Mutex<Settings>,
+    pub(super) code: Loaded,
+    thread_streams: Mutex<FxHashMap<thread::Id, Arc<Queue>>>,
+}
+
+/// Preferences that a program can read back. They change no result.
+#[derive(Default)]
+pub struct Settings {
+    pub flags: u32,
+    pub cache: u32,
+    pub wide_banks: bool,
+}
+
+/// A stream, and what a program can ask about it.
+pub struct Queue {
+    pub stream: Stream,
+    pub options: StreamOptions,
+    pub ordinal: i32,
+}
+
+impl Context {
+    pub(super) fn new(device: Device, ordinal: i32) -> Self {
+        let legacy_stream =
+            Arc::new(Queue { stream: device.default_stream(), options: StreamOptions::default(), ordinal });
+        Self {
+            device,
+            ordinal,
+            legacy_stream,
+            settings: Mutex::default(),
+            code: Loaded::default(),
+            thread_streams: Mutex::default(),
+        }
+    }
+
+    pub fn create_stream(&self, mut options: StreamOptions) -> Result<Queue> {
+        options.priority = options.priority.clamp(*STREAM_PRIORITIES.start(), *STREAM_PRIORITIES.end());
+        Ok(Queue { stream: self.device.create_stream(options).wait()?, options, ordinal: self.ordinal })
+    }
+
+    /// The calling thread's own default stream.
+    pub(super) fn thread_stream(&self) -> Result<Arc<Queue>> {
+        let id = thread::id();
+        if let Some(queue) = lock(&self.thread_streams).get(&id) {
+            return Ok(queue.clone());
+        }
+        let queue = Arc::new(self.create_stream(StreamOptions::default())?);
+        lock(&self.thread_streams).insert(id, queue.clone());
+        thread::clean_up_at_exit();
+        Ok(queue)
+    }
+
+    pub(super) fn forget_thread(&self, id: thread::Id) {
+        lock(&self.thread_streams).remove(&id);
+    }
+
+    pub(super) fn clear(&self) {
+        *lock(&self.settings) = Settings::default();
+        lock(&self.thread_streams).clear();
+        self.code.clear();
+    }
+}

@@ -1,0 +1,114 @@
+//! What a process holds, whichever API it calls. Nothing connects until a call needs a device.
+
+pub mod code;
+mod context;
+pub mod copy;
+mod handles;
+pub mod memory;
+pub mod thread;
+mod visible;
+
+use std::env;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+use simgpu::{CudaCode, Event, Op, Options, Result, Session};
+
+pub use self::context::{Context, Queue};
+use self::handles::Handles;
+use self::memory::Memory;
+
+static GPUS: OnceLock<Result<Gpus>> = OnceLock::new();
+
+/// The session, and all that the program has made in it. It is never dropped, so static destructors can use it.
+pub struct Gpus {
+    pub session: Session,
+    /// One for each visible device, in CUDA's order.
+    pub contexts: Vec<Context>,
+    pub memory: Memory,
+    pub streams: Handles<Queue>,
+    pub events: Handles<Event>,
+    /// `CUDA_LAUNCH_BLOCKING`.
+    pub launches_block: bool,
+}
+
+/// A panic is reported as an error, and must not make every later call panic too.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether an environment variable is set to something other than 0.
+pub fn switch(name: &str) -> bool {
+    env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+impl Gpus {
+    /// Connects on first use. As in CUDA, a failure to start is final.
+    pub fn get() -> Result<&'static Gpus> {
+        let gpus = GPUS.get_or_init(Self::connect).as_ref().map_err(Clone::clone)?;
+        gpus.session.check_process()?;
+        Ok(gpus)
+    }
+
+    /// The session, if this process has one already.
+    pub fn started() -> Option<&'static Gpus> {
+        GPUS.get().and_then(|_| Self::get().ok())
+    }
+
+    fn connect() -> Result<Gpus> {
+        let session = Options::from_env()
+            .and_then(|options| Session::open(options.on_notice(crate::report::notice)).wait())
+            .inspect_err(|error| crate::report::say_once(&error.message))?;
+        let devices = visible::devices(&session, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
+        if devices.is_empty() {
+            return Err(CudaCode::NoDevice.error("CUDA_VISIBLE_DEVICES names none of the session's devices"));
+        }
+        reserve(session.addresses());
+        Ok(Gpus {
+            contexts: devices.into_iter().zip(0..).map(|(device, ordinal)| Context::new(device, ordinal)).collect(),
+            session,
+            memory: Memory::default(),
+            streams: Handles::new("stream"),
+            events: Handles::new("event"),
+            launches_block: switch("CUDA_LAUNCH_BLOCKING"),
+        })
+    }
+
+    pub fn context(&self, ordinal: i32) -> Result<&Context> {
+        usize::try_from(ordinal).ok().and_then(|ordinal| self.contexts.get(ordinal)).ok_or_else(|| {
+            CudaCode::InvalidDevice.error(format!("there is no device {ordinal}: {} are visible", self.contexts.len()))
+        })
+    }
+
+    /// The stream that a handle names. The three default ones are those of `context`.
+    pub fn stream(&self, context: &Context, handle: usize, per_thread: bool) -> Result<Arc<Queue>> {
+        const LEGACY: usize = 1;
+        const PER_THREAD: usize = 2;
+        match (handle, per_thread) {
+            (0, false) | (LEGACY, _) => Ok(context.legacy_stream.clone()),
+            (0, true) | (PER_THREAD, _) => context.thread_stream(),
+            _ => self.streams.get(handle),
+        }
+    }
+
+    /// Lets the device's work finish, then destroys all that the program has on it.
+    pub fn reset(&self, context: &Context) -> Result<()> {
+        // A fault is no obstacle: this is how one is cleared.
+        let _ = context.device.synchronize().wait();
+        context.device.reset().wait()?;
+        self.streams.retain(|queue| queue.ordinal != context.ordinal);
+        self.events.retain(|event| *event.device() != context.device);
+        self.memory.forget_device(context.ordinal);
+        context.clear();
+        Ok(())
+    }
+}
+
+/// Keeps host memory out of the devices' addresses, so that a pointer's value says which it is.
+fn reserve(addresses: std::ops::Range<u64>) {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+    let bytes = (addresses.end - addresses.start) as usize;
+    // SAFETY: the mapping replaces nothing. If it is refused, as under `ulimit -v`, the range is still far from
+    // where Linux puts anything.
+    let _ = unsafe { mmap_anonymous(addresses.start as _, bytes, ProtFlags::empty(), flags) };
+}

@@ -1,0 +1,140 @@
+//! Typed device memory.
+
+use std::marker::PhantomData;
+
+use simgpu_proto::v1;
+
+use crate::device::Owned;
+use crate::{Argument, CudaCode, Device, Op, Pod, Region, Result, Stream};
+
+/// `len` values of `T` in a device's memory. Dropping it frees them once the work queued so far is done.
+pub struct Buffer<T> {
+    memory: Owned,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl Device {
+    /// Allocates `len` values, all zero.
+    pub fn alloc<T: Pod + Send + Sync>(&self, len: usize) -> impl Op<Buffer<T>> {
+        self.session.op(async move {
+            let request = v1::MallocRequest { device: self.index, bytes: len.saturating_mul(size_of::<T>()) as u64 };
+            let address = self.session.call(request).await?.address;
+            let memory = self.own(address, |address| v1::FreeRequest { address }.into());
+            Ok(Buffer { memory, len, element: PhantomData })
+        })
+    }
+
+    /// Allocates a buffer and copies `values` to it.
+    pub fn upload<T: Pod + Send + Sync>(&self, values: &[T]) -> impl Op<Buffer<T>> {
+        self.session.op(async {
+            let buffer = self.alloc(values.len()).await?;
+            buffer.write(values).await?;
+            Ok(buffer)
+        })
+    }
+}
+
+impl<T: Pod + Send + Sync> Buffer<T> {
+    /// How many values it holds.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The device address of the first value.
+    pub fn address(&self) -> u64 {
+        self.memory.handle
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.memory.device
+    }
+
+    /// Replaces all its values, on the default stream, and waits until they are there.
+    pub fn write(&self, values: &[T]) -> impl Op<()> {
+        self.device().session.op(async {
+            self.check_len(values.len())?;
+            let stream = self.device().default_stream();
+            stream.write(self, 0, values).await?;
+            stream.synchronize().await
+        })
+    }
+
+    /// Reads all its values, after the work on the default stream.
+    pub fn to_vec(&self) -> impl Op<Vec<T>> {
+        self.device().session.op(async {
+            let mut values = vec![T::zeroed(); self.len];
+            self.device().default_stream().read(self, 0, &mut values).await?;
+            Ok(values)
+        })
+    }
+
+    /// Frees it as dropping would, but waits for that and reports failure. It is then empty.
+    pub fn free(&mut self) -> impl Op<()> {
+        let Self { memory, len, .. } = self;
+        let live = memory.live();
+        let Owned { device, handle, .. } = memory;
+        device.session.op(async {
+            (*handle, *len) = (0, 0);
+            device.session.call(v1::FreeRequest { address: live? }).await.map(drop)
+        })
+    }
+
+    fn check_len(&self, len: usize) -> Result<()> {
+        if len == self.len {
+            return Ok(());
+        }
+        Err(CudaCode::InvalidValue.error(format!("cannot copy {len} values to a buffer of {}", self.len)))
+    }
+
+    fn region(&self, stream: &Stream, offset: usize, len: usize) -> Result<Region> {
+        if offset.checked_add(len).is_none_or(|end| end > self.len) {
+            let why = format!("{len} values from offset {offset} do not fit in a buffer of {}", self.len);
+            return Err(CudaCode::InvalidValue.error(why));
+        }
+        let address = self.memory.live_beside(stream.device())? + (offset * size_of::<T>()) as u64;
+        Ok(Region::linear(address, len * size_of::<T>()))
+    }
+}
+
+impl<T: Sync> Argument for Buffer<T> {
+    fn bytes(&self, device: &Device) -> Result<&[u8]> {
+        self.memory.live_beside(device)?;
+        Ok(bytemuck::bytes_of(&self.memory.handle))
+    }
+}
+
+impl Stream {
+    /// Queues a copy of `values` to `buffer`, from index `offset` on. `values` is read before this returns.
+    pub fn write<T: Pod + Send + Sync>(&self, buffer: &Buffer<T>, offset: usize, values: &[T]) -> impl Op<()> {
+        self.session().op(async move {
+            self.write_region(buffer.region(self, offset, values.len())?, bytemuck::cast_slice(values)).await
+        })
+    }
+
+    /// Fills `values` from `buffer`, from index `offset` on, once the stream's earlier work is done.
+    pub fn read<T: Pod + Send + Sync>(&self, buffer: &Buffer<T>, offset: usize, values: &mut [T]) -> impl Op<()> {
+        self.session().op(async move {
+            self.read_region(buffer.region(self, offset, values.len())?, bytemuck::cast_slice_mut(values)).await
+        })
+    }
+
+    /// Queues a copy between buffers of one length, which may be on different devices.
+    pub fn copy<T: Pod + Send + Sync>(&self, to: &Buffer<T>, from: &Buffer<T>) -> impl Op<()> {
+        self.session().op(async move {
+            to.check_len(from.len)?;
+            self.copy_region(to.region(self, 0, to.len)?, from.region(self, 0, from.len)?).await
+        })
+    }
+
+    /// Queues a fill of every byte of `buffer`.
+    pub fn memset<T: Pod + Send + Sync>(&self, buffer: &Buffer<T>, byte: u8) -> impl Op<()> {
+        self.session().op(async move { self.fill_region(buffer.region(self, 0, buffer.len)?, &[byte]).await })
+    }
+}

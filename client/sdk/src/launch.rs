@@ -1,0 +1,115 @@
+//! Launching kernels. What CUDA refuses at the call is refused here, without asking the daemon.
+
+use simgpu_proto::launch::validate;
+use simgpu_proto::v1;
+
+use crate::{CudaCode, Device, Kernel, Op, Pod, Result, Stream};
+
+/// The size of a grid or a block, made from `x`, `[x, y]` or `[x, y, z]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape(pub [u32; 3]);
+
+impl From<u32> for Shape {
+    fn from(x: u32) -> Self {
+        Self([x, 1, 1])
+    }
+}
+
+impl From<[u32; 2]> for Shape {
+    fn from([x, y]: [u32; 2]) -> Self {
+        Self([x, y, 1])
+    }
+}
+
+impl From<[u32; 3]> for Shape {
+    fn from(sizes: [u32; 3]) -> Self {
+        Self(sizes)
+    }
+}
+
+/// What CUDA C writes between `<<<` and `>>>`, but for the stream.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    /// Blocks in the grid.
+    pub grid: Shape,
+    /// Threads in each block.
+    pub block: Shape,
+    /// The size of the block's `extern __shared__` array.
+    pub shared_bytes: u32,
+    /// All blocks are resident together, and may call `grid.sync()`.
+    pub cooperative: bool,
+}
+
+impl Launch {
+    /// A launch with no dynamic shared memory.
+    pub fn new(grid: impl Into<Shape>, block: impl Into<Shape>) -> Self {
+        Self { grid: grid.into(), block: block.into(), shared_bytes: 0, cooperative: false }
+    }
+
+    /// Sets the size of the block's `extern __shared__` array.
+    pub fn shared_bytes(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+
+    /// Says whether all blocks must be resident together.
+    pub fn cooperative(self, cooperative: bool) -> Self {
+        Self { cooperative, ..self }
+    }
+}
+
+/// A kernel's argument: a number or other [`Pod`] value, or a [`Buffer`](crate::Buffer) for a pointer.
+pub trait Argument: Sync {
+    /// The value as a kernel on `device` sees it.
+    fn bytes(&self, device: &Device) -> Result<&[u8]>;
+}
+
+impl<T: Pod + Sync> Argument for T {
+    fn bytes(&self, _: &Device) -> Result<&[u8]> {
+        Ok(bytemuck::bytes_of(self))
+    }
+}
+
+impl Stream {
+    /// Queues a kernel, and does not wait for it. The number and the sizes of the arguments are checked.
+    pub fn launch(&self, kernel: &Kernel, launch: Launch, arguments: &[&dyn Argument]) -> impl Op<()> {
+        self.session().op(async move { self.launch_packed(kernel, launch, self.pack(kernel, arguments)?).await })
+    }
+
+    /// Like [`Stream::launch`], with the arguments laid out as [`Kernel::info`] says.
+    pub fn launch_packed(&self, kernel: &Kernel, launch: Launch, params: Vec<u8>) -> impl Op<()> {
+        self.session().op(async move {
+            let request = v1::LaunchRequest {
+                module: kernel.module.0.code.live_on(self.device(), "kernel")?,
+                stream: self.place()?.1,
+                kernel_index: kernel.index,
+                grid: Some(launch.grid.0.into()),
+                block: Some(launch.block.0.into()),
+                dynamic_shared_bytes: launch.shared_bytes,
+                params: params.into(),
+                cooperative: launch.cooperative,
+                ..Default::default()
+            };
+            validate(self.device().properties(), kernel.info(), &request)?;
+            self.device().send(request).await
+        })
+    }
+
+    fn pack(&self, kernel: &Kernel, arguments: &[&dyn Argument]) -> Result<Vec<u8>> {
+        let v1::Kernel { name, params, param_bytes, .. } = kernel.info();
+        let refuse = |why: String| CudaCode::InvalidValue.error(format!("cannot launch {name}: {why}"));
+        if arguments.len() != params.len() {
+            return Err(refuse(format!("it takes {} arguments, not {}", params.len(), arguments.len())));
+        }
+        let mut packed = vec![0; *param_bytes as usize];
+        for (index, (argument, param)) in arguments.iter().zip(params).enumerate() {
+            let bytes = argument.bytes(self.device())?;
+            if bytes.len() != param.size as usize {
+                let sizes = format!("has {} bytes, and its parameter has {}", bytes.len(), param.size);
+                return Err(refuse(format!("argument {index} {sizes}")));
+            }
+            packed[param.offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(packed)
+    }
+}

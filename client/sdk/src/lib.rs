@@ -1,0 +1,51 @@
+//! Runs CUDA kernels on the simulated GPUs of a `simgpud`.
+//!
+//! Whatever can wait returns an [`Op`]: `.await` it on any executor, or block on it with [`Op::wait`].
+//!
+//! ```no_run
+//! use simgpu::{Launch, Session};
+//!
+//! async fn double(ptx: &str, values: &[f32]) -> simgpu::Result<Vec<f32>> {
+//!     let device = Session::from_env().await?.device(0)?;
+//!     let kernel = device.load_module(ptx).await?.kernel("double")?;
+//!     let buffer = device.upload(values).await?;
+//!     device.default_stream().launch(&kernel, Launch::new(1, values.len() as u32), &[&buffer]).await?;
+//!     buffer.to_vec().await
+//! }
+//! ```
+//!
+//! Every handle is `Send` and `Sync`, keeps its session open, and releases what it names when dropped.
+
+#![warn(missing_docs)]
+
+mod address;
+mod buffer;
+mod copy;
+mod device;
+mod event;
+mod launch;
+mod link;
+mod module;
+mod op;
+mod options;
+mod session;
+mod stream;
+
+pub use address::Address;
+pub use buffer::Buffer;
+pub use bytemuck::Pod;
+pub use copy::Region;
+pub use device::Device;
+pub use event::Event;
+pub use launch::{Argument, Launch, Shape};
+pub use module::{Kernel, Module};
+pub use op::Op;
+pub use options::{DEVICES_VARIABLE, Options, SERVER_VARIABLE, TOKEN_VARIABLE};
+pub use session::Session;
+pub use simgpu_proto as proto;
+pub use simgpu_proto::v1::{DeviceProperties, Limit};
+pub use simgpu_proto::{CudaCode, Error};
+pub use stream::{Stream, StreamOptions};
+
+/// Every error has CUDA's code, in [`Error::code`], and a sentence that names the cause.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,151 @@
+//! A session: one client's devices and all that it holds on them.
+
+use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use futures_channel::oneshot;
+use simgpu_proto::v1::{self, OpenSessionRequest, OpenSessionResponse};
+use simgpu_proto::{Call, FIRST_SERVER_HANDLE};
+
+use crate::link::Link;
+use crate::op::OnLink;
+use crate::options::NoticeHandler;
+use crate::{CudaCode, Device, Op, Options, Result};
+
+/// A connection to a daemon, and the devices that it granted.
+///
+/// Clones share the session. It ends when they and everything made from them have been dropped: the daemon then
+/// stops its kernels and frees its memory. It cannot be used in the child of a `fork`.
+#[derive(Clone)]
+pub struct Session(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub link: OpenLink,
+    pub info: v1::Session,
+    /// How often each device has been reset.
+    pub resets: Vec<AtomicU64>,
+    handles: AtomicU64,
+    on_notice: Mutex<NoticeHandler>,
+}
+
+/// Closes the link when dropped. The link's own thread holds it too, so it cannot do that itself.
+pub(crate) struct OpenLink(Arc<Link>);
+
+impl Drop for OpenLink {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Session {
+    /// Connects and opens a session.
+    pub fn open(options: Options) -> impl Op<Session> {
+        Opening(Ok(options))
+    }
+
+    /// Opens a session as [`Options::from_env`] describes it.
+    pub fn from_env() -> impl Op<Session> {
+        Opening(Options::from_env())
+    }
+
+    /// The session's devices, in order.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
+        (0..self.0.info.devices.len() as u32).map(|index| Device::new(self.clone(), index))
+    }
+
+    /// The device with this index.
+    pub fn device(&self, index: usize) -> Result<Device> {
+        self.devices().nth(index).ok_or_else(|| {
+            CudaCode::InvalidDevice
+                .error(format!("there is no device {index}: the session has {}", self.devices().len()))
+        })
+    }
+
+    /// Every device address lies in this range.
+    pub fn addresses(&self) -> std::ops::Range<u64> {
+        self.0.info.address_base..self.0.info.address_base.saturating_add(self.0.info.address_bytes)
+    }
+
+    /// How long the daemon lets a kernel run, if it sets a limit.
+    pub fn kernel_timeout(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.0.info.kernel_timeout_seconds).ok().filter(|timeout| !timeout.is_zero())
+    }
+
+    /// Sends any command of the protocol, and gives its response.
+    pub fn call<C: Call<Response: Send + 'static> + Send>(&self, request: C) -> impl Op<C::Response> {
+        self.op(async move {
+            let response = self.link().call(request)?.await;
+            self.deliver_notices();
+            response
+        })
+    }
+
+    /// Hands the device output and the faults that have arrived to [`Options::on_notice`].
+    /// Every call that waits for the daemon does this.
+    pub fn deliver_notices(&self) {
+        if self.check_process().is_ok() {
+            let mut handler = self.0.on_notice.lock().unwrap_or_else(PoisonError::into_inner);
+            self.link().take_notices().into_iter().for_each(&mut *handler);
+        }
+    }
+
+    /// Fails in the child of a `fork`.
+    pub fn check_process(&self) -> Result<()> {
+        self.link().check_process()
+    }
+
+    /// Like [`Session::call`], and also reports a command before it that the daemon refused.
+    pub(crate) fn synchronize<C: Call<Response: Send + 'static> + Send>(&self, request: C) -> impl Op<()> {
+        self.op(async move {
+            self.call(request).await?;
+            self.link().take_refusal()
+        })
+    }
+
+    pub(crate) fn link(&self) -> &Link {
+        &self.0.link.0
+    }
+
+    pub(crate) fn op<T>(&self, future: impl Future<Output = Result<T>> + Send) -> impl Op<T> {
+        OnLink { link: self.link(), future }
+    }
+
+    /// A handle of the client's choosing, which can be used before the daemon has heard of it.
+    pub(crate) fn new_handle(&self) -> u64 {
+        1 + self.0.handles.fetch_add(1, Relaxed) % (FIRST_SERVER_HANDLE - 1)
+    }
+}
+
+struct Opening(Result<Options>);
+
+impl Op<Session> for Opening {
+    fn wait(self) -> Result<Session> {
+        let Options { address, token, devices, on_notice } = self.0?;
+        let link = OpenLink(Link::connect(&address, token.as_deref())?);
+        let opened: OpenSessionResponse =
+            link.0.block_on(link.0.unary("OpenSession", OpenSessionRequest { devices }))?;
+        let info = opened.session.unwrap_or_default();
+        link.0.attach(&info.id)?;
+        let resets = info.devices.iter().map(|_| AtomicU64::new(0)).collect();
+        Ok(Session(Arc::new(Shared { link, info, resets, handles: AtomicU64::new(0), on_notice: on_notice.into() })))
+    }
+}
+
+impl IntoFuture for Opening {
+    type Output = Result<Session>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<Session>> + Send>>;
+
+    /// Looking up a name and connecting both block, so they get a thread.
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async {
+            let failed = |cause: String| CudaCode::OperatingSystem.error(format!("cannot connect: {cause}"));
+            let (sender, receiver) = oneshot::channel();
+            thread::Builder::new().spawn(|| _ = sender.send(self.wait())).map_err(|cause| failed(cause.to_string()))?;
+            receiver.await.map_err(|cause| failed(cause.to_string()))?
+        })
+    }
+}

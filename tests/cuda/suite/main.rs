@@ -1,0 +1,10 @@
+//! Runs real CUDA programs through `simgpu run`, and the SDK against a real daemon.
+//!
+//! These use the binaries in the target directory, so build first: `make test` does.
+//! To add a test, put a program that checks itself in `programs/`, and name it in `runtime.rs`.
+
+mod cli;
+mod examples;
+mod runtime;
+mod sdk;
+mod support;
