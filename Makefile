@@ -1,0 +1,61 @@
+# make demo      build, then run SAXPY on a simulated Tesla K20X
+# make test      run every test
+# make lint      rustfmt, clippy, ruff and mypy
+# make install   install under PREFIX
+# make bench     time simgpu against the OpenCL runtimes for CPUs; BENCH holds options for bench/compare
+#
+# Each installs what it lacks, through scripts/setup. PROFILE=dev gives a quicker build of slower programs.
+
+PREFIX ?= /usr/local
+PROFILE ?= release
+BENCH ?= --rounds 3
+CARGO_TARGET_DIR ?= target
+SIMGPU_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/simgpu-tools
+export SIMGPU_TOOLS
+
+built = $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+cuda13 = $(SIMGPU_TOOLS)/cuda13/nvidia/cu13
+# The shell does not expand the tilde of PREFIX=~/dir in quotes.
+root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
+
+.PHONY: build demo test lint install bench
+
+build:
+	@scripts/setup build
+	@scripts/setup nvcc
+	cargo build --locked --profile $(PROFILE)
+
+demo: build
+	"$(built)/simgpu" run --device k20x examples/saxpy.cu
+
+# Tests find each tool through its variable. One that is empty could not be installed.
+test:
+	@scripts/setup build
+	@scripts/setup test
+	cargo build --locked --workspace --lib --bins --tests --examples
+	NVCC="$(cuda13)/bin/nvcc" \
+	NVCC12="$$(command -v "$(SIMGPU_TOOLS)/cuda12/bin/nvcc")" \
+	CLANG="$$(command -v clang++-22)" \
+	GRPCURL="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/grpcurl")" \
+	BUF="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/buf")" \
+	cargo test --locked --workspace --no-fail-fast
+
+lint:
+	@scripts/setup build
+	@scripts/setup lint
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/compare
+	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
+		bench/compare scripts/conda_install.py
+
+install: build
+	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"
+	install -D -t "$(root)/libexec/simgpu" "$(built)/simgpu-engine" "$(built)/simgpu-compile"
+	install -D -t "$(root)/lib/simgpu" "$(built)/libsimgpu_cuda.so" "$(built)"/libcudart.so.*
+	[ ! -d "$(cuda13)" ] || ln -sfn "$(cuda13)" "$(root)/libexec/simgpu/cuda"
+
+bench: build
+	[ -d "$${GPU_BENCH_CACHE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/gpu-bench}/peers/intel" ] || bench/setup-peers
+	PATH="$$PATH:$${CUDA_HOME:-/usr/local/cuda}/bin:$(cuda13)/bin" \
+	bench/compare --launcher "'$(abspath $(built))/simgpu' run --" $(BENCH)
