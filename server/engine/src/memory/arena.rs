@@ -50,6 +50,12 @@ pub fn pointer(address: u64) -> *mut u8 {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
+/// From libc, because rustix would ask the kernel, which the sandbox forbids.
+fn page_bytes() -> u64 {
+    // SAFETY: this only reads a value.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
 fn region(range: &Range<u64>) -> (*mut c_void, usize) {
     (pointer(range.start).cast(), (range.end - range.start) as usize)
 }
@@ -117,7 +123,7 @@ impl Arena {
 
     /// Frees a placement, and gives the system its pages. No live allocation has a byte in `vacant`, which holds it.
     pub fn release(&mut self, placement: Placement, vacant: Range<u64>) {
-        let page = rustix::param::page_size() as u64;
+        let page = page_bytes();
         let Range { start, end } = placement.span;
         drop_pages((start - start % page).max(vacant.start)..end.next_multiple_of(page).min(vacant.end));
         self.zones[placement.zone].give_back(placement.span);
@@ -126,7 +132,7 @@ impl Arena {
 
 /// Makes the whole pages within `range` zero and free of cost. Returns them.
 fn drop_pages(range: Range<u64>) -> Range<u64> {
-    let page = rustix::param::page_size() as u64;
+    let page = page_bytes();
     let pages = range.start.next_multiple_of(page)..range.end - range.end % page;
     if pages.is_empty() {
         return range.end..range.end;
