@@ -49,3 +49,8 @@ pub use stream::{Stream, StreamOptions};
 
 /// Every error has CUDA's code, in [`Error::code`], and a sentence that names the cause.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Compiles the guide's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-sdk.md")]
+struct Guide;
