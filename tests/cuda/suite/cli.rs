@@ -41,7 +41,9 @@ fn family(pid: u32) -> Vec<u32> {
 fn an_interrupt_leaves_no_process_and_no_file() {
     let Some(program) = Nvcc13.build("process", &[]) else { return };
     let folder = tempfile::tempdir().unwrap();
-    let mut simgpu = command(built("simgpu"));
+    // A shell's background jobs, which these tests may be, ignore SIGINT.
+    let mut simgpu = command("env");
+    simgpu.arg("--default-signal=INT").arg(built("simgpu"));
     let (mut simgpu, line) =
         start(simgpu.arg("run").arg(program).arg("wait").env("TMPDIR", folder.path()).process_group(0));
     let processes = family(simgpu.id());
