@@ -248,12 +248,12 @@ fn random_instructions_are_survived() {
     let words = |text: &'static str| text.split_whitespace().collect::<Vec<_>>();
     let types = words(".pred .b8 .s8 .u16 .b16 .s32 .u32 .b32 .b64 .s64 .f16 .f16x2 .bf16 .bf16x2 .f32 .f64 .b128");
     let modifiers = words(
-        ".v2 .v4 .sat .cc .wide .hi .lo .rn .rz .rzi .rni .ftz .global .shared .param .const .to .add .cas .min .lt .and \
-         .sync .red .popc .up .all .ballot .clamp .l .pack .finite .relu .NaN .f4e .idx",
+        ".v2 .v4 .sat .cc .wide .hi .lo .rn .rz .rzi .rni .ftz .global .shared .param .const .to .add .cas .min .lt \
+         .and .sync .red .popc .up .all .ballot .clamp .l .pack .finite .relu .NaN .f4e .idx",
     );
     let operands = words(
-        "%l0 %l1 %l2 %l3 %l0 %l1 %r0 %h0 %p0 %p1 !%p0 %p0|%p1 %l0|%p1 1 -1 1.5 _ [%l0] [%r0+4] [a] [s+2] [7] a s k s[1] a+4 \
-         {%r0,%r1} {%h0,%h1,%h2,%h3} {%l0} {} %tid.x %clock64 %r0.b1 -%r0 %r0.h10 v v.y (s) ()",
+        "%l0 %l1 %l2 %l3 %l0 %l1 %r0 %h0 %p0 %p1 !%p0 %p0|%p1 %l0|%p1 1 -1 1.5 _ [%l0] [%r0+4] [a] [s+2] [7] a s k \
+         s[1] a+4 {%r0,%r1} {%h0,%h1,%h2,%h3} {%l0} {} %tid.x %clock64 %r0.b1 -%r0 %r0.h10 v v.y (s) ()",
     );
     let mut rng = fastrand::Rng::with_seed(1);
     let mut loaded = 0;

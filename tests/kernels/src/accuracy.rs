@@ -73,12 +73,13 @@ impl Bound {
     }
 }
 
-pub fn check(backend: Backend) -> Result<()> {
+pub fn check() -> Result<()> {
     let mut failures = Vec::new();
     for &(instruction, exact, domains) in PROMISES {
         let ptx = format!(
             ".version 7.0\n.target sm_75\n.address_size 64\n.entry apply(.param .u64 data) {{\n\
-             .reg .b32 i, t, x;\n.reg .b64 at;\nmov.u32 i, %ctaid.x;\nmov.u32 t, %tid.x;\nmad.lo.u32 i, i, {BLOCK}, t;\n\
+             .reg .b32 i, t, x;\n.reg .b64 at;\n\
+             mov.u32 i, %ctaid.x;\nmov.u32 t, %tid.x;\nmad.lo.u32 i, i, {BLOCK}, t;\n\
              ld.param.u64 at, [data];\nmad.wide.u32 at, i, 4, at;\n\
              ld.global.f32 x, [at];\n{instruction}.f32 x, x;\nst.global.f32 [at], x;\n}}"
         );
@@ -86,9 +87,13 @@ pub fn check(backend: Backend) -> Result<()> {
         let samples = domains.iter().flat_map(|&(domain, bound)| domain.samples().map(move |x| (x, bound)));
         let data = Argument::Buffer(samples.clone().flat_map(|(x, _)| x.to_le_bytes()).collect());
         let launch = Launch::new("apply", [BLOCKS * domains.len() as u32, 1, 1], [BLOCK, 1, 1], vec![data]);
-        let results = backend.run(&module, &launch)?.finished()?.remove(0);
-        if let Backend::Jit(_) = backend {
-            SINGLE.compare(instruction, &results, &Backend::Interpreter.run(&module, &launch)?.finished()?[0])?;
+        let results = Backend::Interpreter.run(&module, &launch)?.finished()?.remove(0);
+        for (name, jit) in Backend::JITS {
+            SINGLE.compare(
+                &format!("{instruction} on {name}"),
+                &jit.run(&module, &launch)?.finished()?[0],
+                &results,
+            )?;
         }
         let results = SINGLE.decode(&results).into_iter().map(|bits| f32::from_bits(bits as u32));
         let worst = samples.zip(results).find(|&((x, bound), got)| !bound.holds(got, exact(x.into())));

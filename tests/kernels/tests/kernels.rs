@@ -42,7 +42,7 @@ fn write_ptx(folder: PathBuf, seeds: Range<u64>) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let mut trials = Vec::new();
+    let mut trials = vec![trial("accuracy".into(), accuracy::check)];
     let checks = [("programs", program::check as fn(&str, Backend) -> Result<()>), ("instructions", table::check)];
     for (label, backend) in [("interpreter", Backend::Interpreter)].into_iter().chain(Backend::JITS) {
         for (folder, check) in checks {
@@ -50,7 +50,6 @@ fn main() -> Result<()> {
                 trials.push(trial(format!("{folder}::{name}::{label}"), move || check(&text, backend)));
             }
         }
-        trials.push(trial(format!("accuracy::{label}"), move || accuracy::check(backend)));
     }
 
     let chosen = chosen_seeds()?;
