@@ -1,8 +1,8 @@
 //! Finds a CUDA compiler, and builds one file with it.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
@@ -25,7 +25,7 @@ pub fn toolkit_nvcc(layout: &Layout) -> Option<PathBuf> {
     toolkits.map(|toolkit| toolkit.join("bin/nvcc")).find(|nvcc| nvcc.is_file())
 }
 
-/// The command that builds `source` into `executable`. It relies on [`crate::environment`] for nvcc's other flags.
+/// The command that builds `source` into `executable`, in a scratch folder. nvcc's other flags come from the environment.
 pub fn command(layout: &Layout, source: &Path, executable: &Path) -> Result<Command> {
     let compiler = (env::var_os("NVCC").filter(|name| !name.is_empty()).map(PathBuf::from))
         .or_else(|| on_path("nvcc"))
@@ -40,6 +40,10 @@ pub fn command(layout: &Layout, source: &Path, executable: &Path) -> Result<Comm
             "-gline-tables-only",
             "-Wno-unknown-cuda-version",
         ]);
+        // clang includes this header of cuRAND's for itself, and a toolkit from PyPI or conda comes without it.
+        let scratch = executable.parent().context("the executable has no folder")?;
+        fs::write(scratch.join("curand_mtgp32_kernel.h"), "")?;
+        command.arg("-idirafter").arg(scratch);
         let toolkit = named_toolkits().next();
         command.args(toolkit.iter().map(|toolkit| format!("--cuda-path={}", toolkit.display())));
         let toolkit = toolkit.unwrap_or(USUAL_TOOLKITS[0].into());

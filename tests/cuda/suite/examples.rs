@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::Compiler::{Nvcc12, Nvcc13};
+use crate::support::Compiler::{Clang, Nvcc12, Nvcc13};
 use crate::support::{Daemon, built, cached_build, finish, run, source};
 
 const SAXPY: &str = "SAXPY on Tesla K20X: 1048576 of 1048576 results are right\n";
@@ -17,6 +17,14 @@ fn saxpy_runs_from_source() {
     for nvcc in [Nvcc12, Nvcc13].iter().filter_map(|compiler| compiler.path()) {
         assert_eq!(finish(run(&[], source("examples/saxpy.cu")).env("NVCC", nvcc)).expect_quiet(), SAXPY);
     }
+}
+
+#[test]
+fn saxpy_runs_from_source_through_clang() {
+    let (Some(clang), Some(nvcc)) = (Clang.path(), Nvcc13.path()) else { return };
+    let mut command = run(&[], source("examples/saxpy.cu"));
+    command.env("NVCC", clang).env("CUDA_HOME", nvcc.ancestors().nth(2).unwrap());
+    assert_eq!(finish(&mut command).expect_quiet(), SAXPY);
 }
 
 #[test]

@@ -46,8 +46,7 @@ impl Compiler {
         if !path.is_file() {
             assert!(env::var("CI").as_deref() != Ok("true"), "{self:?} is missing: set {variable}");
             // Unlike `eprintln!`, this is not captured.
-            writeln!(io::stderr(), "SKIPPED for want of {self:?}: run `scripts/setup test`, or set {variable}")
-                .unwrap();
+            let _ = writeln!(io::stderr(), "SKIPPED for want of {self:?}: run `scripts/setup test`, or set {variable}");
             return None;
         }
         Some(path)

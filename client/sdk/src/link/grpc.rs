@@ -140,7 +140,9 @@ impl Exchange {
             match ready!(body.poll_data(cx)) {
                 Some(frame) => self.unread = frame.map_err(broken)?,
                 None => {
-                    return body.poll_trailers(cx).map(|trailers| ended(&trailers.map_err(broken)?.unwrap_or_default()));
+                    return body
+                        .poll_trailers(cx)
+                        .map(|trailers| ended(&trailers.map_err(broken)?.unwrap_or_default()));
                 }
             }
             body.flow_control().release_capacity(self.unread.len()).map_err(broken)?;

@@ -26,9 +26,9 @@ pub(super) struct Waiters {
     pub for_room: Vec<Waker>,
 }
 
+/// Unlike `Waker::noop`, this one can be told from every other.
 pub(super) fn blocking_waker() -> Waker {
     struct Blocking;
-    #[expect(clippy::manual_noop_waker, reason = "this one has an identity")]
     impl Wake for Blocking {
         fn wake(self: Arc<Self>) {}
     }
