@@ -12,6 +12,7 @@
 mod background;
 mod fork;
 mod grpc;
+mod outbox;
 mod socket;
 mod traffic;
 mod waiting;
@@ -19,8 +20,8 @@ mod waiting;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -32,6 +33,7 @@ use simgpu_proto::v1::{command, notice};
 
 use self::background::Watch;
 use self::grpc::{Channel, broken};
+use self::outbox::Outbox;
 use self::socket::Socket;
 use self::traffic::{FULL_BATCH_BYTES, OnReply, Traffic};
 use self::waiting::Waiters;
@@ -39,14 +41,12 @@ use crate::{Address, CudaCode, Error, Result};
 
 /// A thread that adds to a batch this old sends it, so that the device has work while a long chain is queued.
 const STALE_BATCH: Duration = Duration::from_micros(100);
-/// Senders wait while this much is queued for the socket.
-const MAX_UNSENT_BYTES: usize = 1 << 20;
 
 pub(crate) struct Link {
     state: Mutex<State>,
     socket: Arc<Socket>,
     watch: Watch,
-    unsent: Arc<AtomicUsize>,
+    outbox: Arc<Outbox>,
     /// Counts pumps. A blocked thread looks at its future again after each.
     pumps: AtomicU64,
     pumped: Condvar,
@@ -70,13 +70,13 @@ impl Link {
             let remedy = "start one, or run the program under `simgpu run`";
             CudaCode::DevicesUnavailable.error(format!("cannot reach a simgpud at {address}: {cause}; {remedy}"))
         })?);
-        let unsent = Arc::<AtomicUsize>::default();
-        let traffic = Traffic::new(Channel::new(socket.clone(), address, token)?, unsent.clone());
+        let outbox = Arc::<Outbox>::default();
+        let traffic = Traffic::new(Channel::new(socket.clone(), address, token)?, outbox.clone());
         let link = Arc::new(Self {
             state: Mutex::new(State { traffic, failure: None, batch_started: None, waiters: Waiters::default() }),
             watch: Watch::new(&socket).map_err(broken)?,
             socket,
-            unsent,
+            outbox,
             pumps: AtomicU64::new(0),
             pumped: Condvar::new(),
             blocking: waiting::blocking_waker(),
@@ -138,11 +138,10 @@ impl Link {
 
     /// Waits until the daemon has caught up enough to be sent more.
     pub fn room(&self) -> impl Future<Output = Result<()>> {
-        let has_room = || self.unsent.load(Relaxed) < MAX_UNSENT_BYTES;
         poll_fn(move |cx| {
-            if !has_room() {
+            if !self.outbox.has_room() {
                 let mut state = self.working()?;
-                if !has_room() {
+                if !self.outbox.has_room() {
                     if !self.is_blocking(cx) {
                         state.waiters.for_room.push(cx.waker().clone());
                     }

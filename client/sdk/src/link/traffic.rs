@@ -3,8 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, Wake, Waker};
 
 use futures_channel::oneshot;
@@ -15,6 +15,7 @@ use simgpu_proto::v1::{AttachResponse, Command, Reply, command, notice, reply, s
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 
 use super::grpc::{Channel, Exchange, PREFIX_BYTES, broken, seal};
+use super::outbox::Outbox;
 use crate::{CudaCode, Error, Result};
 
 /// The number of `AttachRequest.commands`. A batch is that field, repeated.
@@ -33,8 +34,7 @@ pub(super) struct Traffic {
     unary: Vec<(Exchange, Option<oneshot::Sender<Result<Bytes>>>)>,
     /// The encoded commands that h2 has not been given yet.
     batch: Vec<u8>,
-    /// The bytes that h2 has been given and the socket has not.
-    unsent: Arc<AtomicUsize>,
+    outbox: Arc<Outbox>,
     last_id: u64,
     awaited: HashMap<u64, OnReply>,
     stirred: Arc<Stirred>,
@@ -56,29 +56,14 @@ impl Wake for Stirred {
     }
 }
 
-/// A batch that counts as unsent until h2 drops it.
-struct Unsent(Vec<u8>, Arc<AtomicUsize>);
-
-impl AsRef<[u8]> for Unsent {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl Drop for Unsent {
-    fn drop(&mut self) {
-        self.1.fetch_sub(self.0.len(), Relaxed);
-    }
-}
-
 impl Traffic {
-    pub fn new(channel: Channel, unsent: Arc<AtomicUsize>) -> Self {
+    pub fn new(channel: Channel, outbox: Arc<Outbox>) -> Self {
         Self {
             channel,
             attached: None,
             unary: Vec::new(),
             batch: Vec::new(),
-            unsent,
+            outbox,
             last_id: 0,
             awaited: HashMap::new(),
             stirred: Arc::default(),
@@ -115,7 +100,7 @@ impl Traffic {
             let why = format!("a request of {bytes} bytes is too large: the limit is {MAX_MESSAGE_BYTES}");
             return Err(CudaCode::InvalidValue.error(why));
         }
-        self.batch.reserve(PREFIX_BYTES + bytes.max(512));
+        self.batch.reserve(PREFIX_BYTES + bytes);
         self.batch.resize(self.batch.len().max(PREFIX_BYTES), 0);
         message::encode(COMMANDS_FIELD, &command, &mut self.batch);
         self.awaited.extend(on_reply.map(|on_reply| (command.id, on_reply)));
@@ -128,7 +113,7 @@ impl Traffic {
 
     /// Whether the daemon owes an answer, or has yet to read something.
     pub fn is_waiting(&self) -> bool {
-        !self.awaited.is_empty() || !self.unary.is_empty() || self.unsent.load(Relaxed) > 0
+        !self.awaited.is_empty() || !self.unary.is_empty() || !self.outbox.is_empty()
     }
 
     pub fn take_notices(&mut self) -> VecDeque<notice::Kind> {
@@ -140,8 +125,7 @@ impl Traffic {
     pub fn pump(&mut self) -> Result<()> {
         if let Some(attached) = self.attached.as_mut().filter(|_| !self.batch.is_empty()) {
             seal(&mut self.batch);
-            self.unsent.fetch_add(self.batch.len(), Relaxed);
-            attached.send(Bytes::from_owner(Unsent(mem::take(&mut self.batch), self.unsent.clone())), false);
+            attached.send(self.outbox.take(&mut self.batch), false);
         }
         let waker = Waker::from(self.stirred.clone());
         let cx = &mut Context::from_waker(&waker);

@@ -1,0 +1,58 @@
+//! The batches that h2 has been given and the socket has not.
+
+use std::mem;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use prost::bytes::Bytes;
+
+/// Senders wait while this much is queued for the socket.
+const MAX_UNSENT_BYTES: usize = 1 << 20;
+/// Buffers that are kept for reuse. Fresh ones would cost a large copy a fault for each page.
+const MAX_SPARES: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    unsent: AtomicUsize,
+    spare: Mutex<Vec<Vec<u8>>>,
+}
+
+impl Outbox {
+    pub fn is_empty(&self) -> bool {
+        self.unsent.load(Relaxed) == 0
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.unsent.load(Relaxed) < MAX_UNSENT_BYTES
+    }
+
+    /// Takes the bytes of `batch`, which count as unsent until they are dropped, and leaves it empty.
+    pub fn take(self: &Arc<Self>, batch: &mut Vec<u8>) -> Bytes {
+        self.unsent.fetch_add(batch.len(), Relaxed);
+        let next = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        Bytes::from_owner(Unsent { batch: mem::replace(batch, next), outbox: self.clone() })
+    }
+}
+
+struct Unsent {
+    batch: Vec<u8>,
+    outbox: Arc<Outbox>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.batch
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.outbox.unsent.fetch_sub(self.batch.len(), Relaxed);
+        let mut spare = self.outbox.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        if spare.len() < MAX_SPARES && self.batch.capacity() <= MAX_UNSENT_BYTES {
+            self.batch.clear();
+            spare.push(mem::take(&mut self.batch));
+        }
+    }
+}
