@@ -38,7 +38,7 @@ test:
 	CLANG="$$(command -v clang++-22)" \
 	GRPCURL="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/grpcurl")" \
 	BUF="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/buf")" \
-	cargo test --locked --workspace --no-fail-fast
+	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::)
 
 lint:
 	@scripts/setup build
