@@ -25,7 +25,7 @@ pub fn toolkit_nvcc(layout: &Layout) -> Option<PathBuf> {
     toolkits.map(|toolkit| toolkit.join("bin/nvcc")).find(|nvcc| nvcc.is_file())
 }
 
-/// The command that builds `source` into `executable`, in a scratch folder. nvcc's other flags come from the environment.
+/// The command that builds `source` into `executable`, in a scratch folder. The environment has nvcc's other flags.
 pub fn command(layout: &Layout, source: &Path, executable: &Path) -> Result<Command> {
     let compiler = (env::var_os("NVCC").filter(|name| !name.is_empty()).map(PathBuf::from))
         .or_else(|| on_path("nvcc"))

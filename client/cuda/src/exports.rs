@@ -61,7 +61,9 @@ macro_rules! implement_function {
     ($($value:ident: $type:ident),*) => {
         impl<F: Fn(Call, $($type),*) -> R + Copy, R: Outcome, $($type),*> Function<($($type,)*)> for F {
             fn entry(self, call: Call) -> *const c_void {
-                extern "C" fn shim<const MAJOR: u32, const PER_THREAD: bool, F, R, $($type),*>($($value: $type),*) -> R::C
+                extern "C" fn shim<const MAJOR: u32, const PER_THREAD: bool, F, R, $($type),*>(
+                    $($value: $type),*
+                ) -> R::C
                 where
                     F: Fn(Call, $($type),*) -> R + Copy,
                     R: Outcome,

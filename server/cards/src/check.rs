@@ -39,7 +39,8 @@ impl Numbers for [u32] {
 pub(crate) fn values(card: &Card) -> Result<(), Refusal> {
     macro_rules! within {
         ($($first:ident $(.$rest:ident)?: $range:expr,)*) => {$(
-            in_range(concat!(stringify!($first) $(, ".", stringify!($rest))?), card.$first$(.$rest)?.numbers(), $range)?;
+            let setting = concat!(stringify!($first) $(, ".", stringify!($rest))?);
+            in_range(setting, card.$first$(.$rest)?.numbers(), $range)?;
         )*};
     }
     within! {

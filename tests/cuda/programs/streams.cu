@@ -79,7 +79,8 @@ static void legacy_stream() {
     long long *digits = zeroed<long long>();
     OK(cudaDeviceSynchronize());
     cudaStream_t blocking = stream(cudaStreamDefault);
-    for (int digit = 1; digit <= 8; digit++) append<<<1, 1, 0, digit % 2 ? blocking : cudaStreamLegacy>>>(digits, digit);
+    for (int digit = 1; digit <= 8; digit++)
+        append<<<1, 1, 0, digit % 2 ? blocking : cudaStreamLegacy>>>(digits, digit);
     OK(cudaStreamSynchronize(cudaStreamLegacy));
     EXPECT(fetch(digits)[0] == 12345678);
 

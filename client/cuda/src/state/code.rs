@@ -35,7 +35,7 @@ pub struct Function {
 }
 
 pub struct FunctionSettings {
-    /// Set only if the program asked for less than the card allows.
+    /// Set only if the program has chosen a limit of its own.
     pub max_dynamic_shared_bytes: Option<u32>,
     pub cache: u32,
     pub carveout: i32,

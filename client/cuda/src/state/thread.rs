@@ -30,7 +30,8 @@ struct CleanUp;
 
 thread_local! {
     pub static THREAD: Thread = const {
-        Thread { device: Cell::new(0), last_error: Cell::new(0), configured: RefCell::new(ManuallyDrop::new(Vec::new())) }
+        let configured = RefCell::new(ManuallyDrop::new(Vec::new()));
+        Thread { device: Cell::new(0), last_error: Cell::new(0), configured }
     };
     static CLEAN_UP: CleanUp = const { CleanUp };
 }
