@@ -25,7 +25,10 @@ use source::Source;
 /// Each is a fat binary, a cubin that holds its PTX, or PTX text. A function that uses something unsupported does
 /// not fail the load: it is marked, and only the kernels that reach it cannot run.
 pub fn load(images: &[&[u8]]) -> Result<Module, Error> {
-    let texts = image::unpack(images)?;
+    let mut texts = image::unpack(images)?;
+    if texts.iter().any(|text| text.contains("cudaCGSynchronize")) {
+        texts.push(include_str!("runtime.ptx").into());
+    }
     let sources: Vec<Source> = texts.iter().map(|text| Source::new(text)).collect();
     let units = sources.iter().map(|source| parse::unit(source).map_err(|problem| source.explain(problem)));
     let units = units.collect::<Result<Vec<_>, _>>()?;

@@ -106,7 +106,7 @@ impl Backend {
             clock_khz: 1_000_000,
             resident_blocks: 8,
             grid_id: 7,
-            grid_workspace: 0x1122_3344_5566_7700,
+            grid_workspace: host.allocate(8),
         };
 
         let (time, steps) = if launch.endless { BRIEF } else { PATIENCE };

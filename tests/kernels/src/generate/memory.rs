@@ -286,6 +286,8 @@ impl Writer {
         let (guard, number) = (self.guard(), self.rng.usize(..REDUCTIONS.len()));
         if place.uniform && self.rng.bool() {
             // The lanes of a warp take their turns in order, so on its own counter the old values are certain.
+            // Without a warp-wide operation, the JIT would be free to group the threads otherwise.
+            emit!(self, "activemask.b32 %t3;\nbar.warp.sync %t3;");
             let op = self.pick(&["add.u32", "add.u32", "exch.b32", "inc.u32", "dec.u32", "max.s32"]);
             emit!(self, "and.b32 %t1, %thread, 31;\nsub.u32 %t1, %id, %t1;\nmad.wide.u32 %a0, %t1, 8, %counters;");
             let offset = 8 * REDUCTIONS.len() as u32 * COUNTERS;
