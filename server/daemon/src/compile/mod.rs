@@ -163,6 +163,7 @@ impl Workshop {
 
     fn take_idle(&self, module: Hash) -> Option<Process> {
         let mut idle = lock(&self.idle);
+        idle.retain(|entry| entry.2.is_alive());
         idle.iter().rposition(|entry| entry.0 == module).map(|place| idle.remove(place).2)
     }
 

@@ -31,6 +31,11 @@ impl Process {
         Ok(Self { child, socket, images })
     }
 
+    /// Between requests a process says nothing, so anything to read is the end of its socket.
+    pub fn is_alive(&self) -> bool {
+        rustix::io::read(&self.socket, &mut [0]) == Err(rustix::io::Errno::AGAIN)
+    }
+
     /// Returns the process too, for use again. An error means that it has died.
     pub async fn ask(mut self, spec: Option<Bytes>) -> Result<(Self, Outcome), Error> {
         match tokio::time::timeout(TIME_LIMIT, self.exchange(spec)).await {

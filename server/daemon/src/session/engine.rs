@@ -16,6 +16,7 @@ use tokio::sync::MutexGuard;
 
 use super::Session;
 use crate::child::Child;
+use crate::lock;
 
 /// A batch for the client is sent on once it holds this much.
 const BATCH_BYTES: usize = 128 << 10;
@@ -169,7 +170,9 @@ impl Relay<'_> {
             }
             Report::Released(grant) => {
                 session.modules.remove(grant.source);
-                let _ = session.with_share(grant.device, |share| Ok(share.release(grant.bytes)));
+                if let Some(share) = lock(&session.shares).get_mut(grant.device as usize) {
+                    share.release(grant.bytes);
+                }
             }
             Report::Compile(request) => session.compile(request).map_err(|error| invalid(error.message))?,
             Report::Congested(congested) => drop(session.congested.send_replace(congested)),

@@ -1,0 +1,76 @@
+//! A daemon of a test's own.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use simgpu_proto::READY_PREFIX;
+use tempfile::TempDir;
+
+use crate::{Client, Connection};
+
+/// A program in the target folder, of which tests and examples are one level down.
+pub fn program(name: &str) -> PathBuf {
+    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
+    assert!(path.is_file(), "{path:?} is missing: run `cargo build --workspace` first");
+    path
+}
+
+/// Stops when dropped, or when the test's process ends.
+pub struct Daemon {
+    pub address: String,
+    pub process: Child,
+    pub folder: TempDir,
+}
+
+impl Daemon {
+    /// It has a socket and a cache of its own, unless `arguments` say otherwise.
+    pub fn start(arguments: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = Command::new(program("simgpud"));
+        command.args(["--private", "--log", "debug"]).args(arguments).env("SIMGPU_CACHE_DIR", folder.path());
+        if !arguments.contains(&"--listen") {
+            command.arg("--listen").arg(format!("unix:{}/socket", folder.path().display()));
+        }
+        let log = File::create(folder.path().join("log")).unwrap();
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let address = line.strip_prefix(READY_PREFIX).unwrap_or_else(|| panic!("{}", read_log(folder.path())));
+        Self { address: address.trim_end().to_owned(), process, folder }
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::new(&self.address)
+    }
+
+    /// A session on every device, with its stream attached.
+    pub fn client(&self) -> Client {
+        Client::attach(self.connect().open(&[]).unwrap())
+    }
+
+    pub fn log(&self) -> String {
+        read_log(self.folder.path())
+    }
+
+    /// The ids of the processes that it has started, in order: each an "engine" or a "compiler".
+    pub fn children(&self, kind: &str) -> Vec<i32> {
+        let marker = format!("{kind} started process=");
+        self.log().lines().filter_map(|line| line.split_once(&marker)?.1.parse().ok()).collect()
+    }
+}
+
+fn read_log(folder: &Path) -> String {
+    fs::read_to_string(folder.join("log")).unwrap()
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        // This closes its stdin first.
+        let _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("the daemon's log:\n{}", self.log());
+        }
+    }
+}
