@@ -57,6 +57,8 @@ fn start(options: Options) -> anyhow::Result<()> {
     let most = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
+    keep_freed_buffers();
+
     // Engines need the cores, and a command that stays on one thread is relayed sooner.
     let mut runtime = match if options.private { 1 } else { cores() / 4 } {
         0 | 1 => tokio::runtime::Builder::new_current_thread(),
@@ -70,6 +72,16 @@ fn start(options: Options) -> anyhow::Result<()> {
     let served = runtime.block_on(serve(options));
     runtime.shutdown_background();
     served
+}
+
+/// By default glibc hands buffers as large as a copy's back to the kernel, so each copy faults its pages in afresh.
+fn keep_freed_buffers() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only set thresholds, and no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+    }
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
