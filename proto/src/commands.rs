@@ -68,7 +68,7 @@ macro_rules! implement_calls {
                 match reply {
                     Some(reply::Response::$variant(response)) => Ok(response),
                     Some(reply::Response::Error(error)) => Err(error),
-                    _ => Err(CudaCode::Unknown.error(concat!("the reply to ", stringify!($variant), " is of another kind"))),
+                    _ => Err(CudaCode::Unknown.error(concat!("the reply is not for ", stringify!($variant)))),
                 }
             }
         }

@@ -58,8 +58,8 @@ macro_rules! implement_service {
                 Ok(Response::new(v1::GetSessionResponse { session: Some(session) }))
             }
 
-            async fn close_session(&self, request: Request<v1::CloseSessionRequest>) -> Answer<v1::CloseSessionResponse> {
-                self.0.visit(request.metadata())?.end(CudaCode::ContextIsDestroyed.error("the session was closed"));
+            async fn close_session(&self, call: Request<v1::CloseSessionRequest>) -> Answer<v1::CloseSessionResponse> {
+                self.0.visit(call.metadata())?.end(CudaCode::ContextIsDestroyed.error("the session was closed"));
                 Ok(Response::new(v1::CloseSessionResponse {}))
             }
 

@@ -38,7 +38,7 @@ impl Cache {
         self.folder.join(key.to_string())
     }
 
-    /// A file is a checksum and then the contents. The checksum covers the key, so a file under another name is refused.
+    /// A file is a checksum and then the contents. The checksum covers the key, so a renamed file is refused.
     pub fn get(&self, key: Hash) -> Option<Bytes> {
         let file = File::open(self.path(key)).ok()?;
         let mut bytes = Vec::new();

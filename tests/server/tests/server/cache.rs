@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use simgpu_proto::v1::{LaunchRequest, LoadModuleRequest};
 use simgpu_server_tests::{Daemon, eventually};
 
-use crate::{is_running, signal};
+use crate::{signal, status};
 
 /// Runs a kernel on a new daemon, and returns how many compile processes that took.
 fn run(cache: &Path, arguments: &[&str]) -> usize {
@@ -53,7 +53,7 @@ fn a_compile_process_that_dies_while_idle_is_replaced() {
     let launch = client.kernel("append", &[number, 5]);
     let compiler = daemon.children("compiler")[0];
     signal(compiler, Signal::KILL);
-    eventually("it has gone", || !is_running(compiler));
+    eventually("it has been reaped", || status(compiler, "State").is_none());
     client.post(launch);
     assert_eq!(client.read_u32(0, number), 5);
 }
