@@ -9,8 +9,8 @@ use crate::{AccessKind, Dim3, Location, MAX_SERVICE_VALUES, Service, Space, WARP
 /// The most threads that one vector holds.
 pub const MAX_LANES: usize = 64;
 
-/// The furthest apart that the lanes of a [`Row`] can be.
-pub const MAX_ROW_STRIDE: u32 = 32;
+/// The furthest apart that the lanes of a [`Row`] can be, and the longest [`Access`].
+pub const MAX_ROW_STRIDE: u32 = 64;
 
 /// Generated code may touch this much on either side of a window, for lanes that are not active.
 pub const WINDOW_MARGIN: usize = MAX_ROW_STRIDE as usize * MAX_LANES;
@@ -121,7 +121,7 @@ impl Control {
 pub type Controls = [[u32; WARP as usize]; Control::COUNT];
 
 /// What a site remembers of the allocation that it last touched.
-/// An access is inside it if `(address - start).rotate_right(log2(size)) < count`, which checks its alignment too.
+/// An access is inside it if `(address - start).rotate_right(log2(align)) < count`, which checks its alignment too.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Bounds {
@@ -167,7 +167,7 @@ pub enum Task {
     /// The interrupt flag is set.
     Yield,
     Fail(Failure),
-    /// An access to a window is invalid in each of the lanes. Their addresses are in the scratch's first row.
+    /// An access to a window of `a` bytes is invalid in each of the lanes. Their addresses are in the scratch's first row.
     Reject(Access),
     /// A row of a global or generic access missed the site's bounds. Checks it, and returns a pointer to its lowest
     /// lane, perhaps in a copy in the scratch. `a` is lane 0's address. If a store's index may wrap, its data is at the
@@ -203,6 +203,17 @@ pub struct Access {
     pub kind: AccessKind,
     pub space: Space,
     pub size: u32,
+    pub align: u32,
+    /// If not zero, this stands for several accesses of `align` bytes, at the multiples of that whose bits are set.
+    /// The site and those after it then give their locations.
+    pub fields: u64,
+}
+
+impl Access {
+    /// One access, aligned to its size.
+    pub fn single(kind: AccessKind, space: Space, size: u32) -> Access {
+        Access { kind, space, size, align: size, fields: 0 }
+    }
 }
 
 /// Lanes whose addresses are `stride` apart.
@@ -219,6 +230,11 @@ impl Row {
     /// The bytes from the lowest lane's address to the highest's.
     pub fn reach(&self) -> u64 {
         u64::from(self.stride.unsigned_abs()) * u64::from(self.lanes - 1)
+    }
+
+    /// The bytes that are read or written at once, for lanes of `size` bytes each.
+    pub fn span(&self, size: u32) -> u64 {
+        self.reach() + u64::from(size.max(self.stride.unsigned_abs()))
     }
 
     /// The bytes from the lowest lane's address to lane 0's.

@@ -86,6 +86,9 @@ pub enum Internal {
     Suspend,
     /// `(arguments) -> results`: runs this one of [`crate::opt::Plan::by_lane`] for each lane in turn.
     ByLane(u32),
+    /// `(address) -> fields` or `(address, fields) -> ()`: a plain access to this one of [`crate::opt::Plan::records`].
+    /// It needs only the alignment of one field.
+    Record(u32),
 }
 
 /// Operations that depend on their operands alone and never fault.

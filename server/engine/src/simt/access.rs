@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use simgpu_abi::{
-    Access, AccessKind, BadAccess, Bounds, FaultKind, LOCAL_WINDOW, MAX_LANES, PARAM_WINDOW, Row, SHARED_WINDOW, Space,
-    WINDOW_SIZE,
+    Access, AccessKind, BadAccess, Bounds, FaultKind, LOCAL_WINDOW, MAX_LANES, MAX_ROW_STRIDE, PARAM_WINDOW, Row,
+    SHARED_WINDOW, Space, WINDOW_SIZE,
 };
 
 use super::helper::Call;
@@ -23,11 +23,6 @@ impl Extent {
     fn holds(&self, address: u64, size: u64) -> bool {
         self.addresses.contains(&address) && size <= self.addresses.end - address
     }
-}
-
-fn fault(access: Access, address: u64) -> FaultKind {
-    let bad = BadAccess { kind: access.kind, space: access.space, address, size: access.size };
-    if address.is_multiple_of(access.size.into()) { FaultKind::OutOfBounds(bad) } else { FaultKind::Misaligned(bad) }
 }
 
 impl Call<'_> {
@@ -56,43 +51,61 @@ impl Call<'_> {
 
     /// Checks one lane's access, and returns its address in the engine. `known` is left as the extent that holds it.
     fn check(&self, access: Access, lane: usize, address: u64, known: &mut Extent) -> u64 {
-        let size = access.size.into();
-        if !known.holds(address, size) || !address.is_multiple_of(size) {
+        let (size, aligned) = (access.size.into(), address.is_multiple_of(access.align.into()));
+        if !known.holds(address, size) || !aligned {
             let (space, there, extent) = self.resolve(access.space, address);
             let read_only = space == Space::Param && access.kind != AccessKind::Read;
-            if !extent.holds(address, size) || !address.is_multiple_of(size) || read_only {
-                self.fail(lane, fault(Access { space, ..access }, there));
+            if !extent.holds(address, size) || !aligned || read_only {
+                let inside = |offset| extent.holds(address.wrapping_add(offset), access.align.into());
+                self.refuse(Access { space, ..access }, lane, there, inside);
             }
             *known = extent;
         }
         address.wrapping_add(known.shift)
     }
 
+    /// Ends the launch for one lane's access. Of several fields, it blames the first whose offset is not `inside`.
+    fn refuse(&self, access: Access, lane: usize, address: u64, inside: impl Fn(u64) -> bool) -> ! {
+        let aligned = address.is_multiple_of(access.align.into());
+        let mut offsets = (0..).zip(lanes_of(access.fields).map(|field| field as u64 * u64::from(access.align)));
+        let (field, offset) = offsets.find(|&(_, offset)| !aligned || !inside(offset)).unwrap_or_default();
+        let bad = BadAccess {
+            kind: access.kind,
+            space: access.space,
+            address: address.wrapping_add(offset),
+            size: access.align,
+        };
+        let kind = if aligned { FaultKind::OutOfBounds(bad) } else { FaultKind::Misaligned(bad) };
+        Call { site: self.site + field, ..*self }.fail(lane, kind)
+    }
+
     /// Lets the site pass accesses of `span` bytes that lie in `extent`.
-    fn remember(&self, extent: &Extent, size: u32, span: u64) {
-        let start = extent.addresses.start.next_multiple_of(size.into());
-        let count = extent.addresses.end.checked_sub(start + span).map_or(0, |room| room / u64::from(size) + 1);
+    fn remember(&self, extent: &Extent, align: u32, span: u64) {
+        let start = extent.addresses.start.next_multiple_of(align.into());
+        let count = extent.addresses.end.checked_sub(start + span).map_or(0, |room| room / u64::from(align) + 1);
         // SAFETY: the workspace has bounds for each of the kernel's sites.
         unsafe { *Head::bounds(self.head, self.site) = Bounds { start, count, shift: extent.shift } };
     }
 
-    pub fn reject(&self, access: Access) -> ! {
+    /// See [`simgpu_abi::Task::Reject`].
+    pub fn reject(&self, access: Access, window_bytes: u64) -> ! {
         let lane = self.lanes.trailing_zeros() as usize;
-        self.fail(lane, fault(access, self.get(0, lane)))
+        let address = self.get(0, lane);
+        self.refuse(access, lane, address, |offset| address + offset + u64::from(access.align) <= window_bytes)
     }
 
     pub fn locate_lanes(&self, access: Access) {
         let mut known = Extent::default();
         lanes_of(self.lanes)
             .for_each(|lane| self.set(0, lane, self.check(access, lane, self.get(0, lane), &mut known)));
-        self.remember(&known, access.size, access.size.into());
+        self.remember(&known, access.align, access.size.into());
     }
 
     /// See [`simgpu_abi::Task::Row`].
     pub fn locate_row(&self, access: Access, row: Row, first: u64, index: u32) -> u64 {
-        let (size, stride) = (access.size as usize, row.stride.unsigned_abs() as usize);
+        let (size, stride) = (access.align as usize, row.stride.unsigned_abs() as usize);
         // Each row has a place of its own, since all are located before any is read.
-        let copy = self.scratch() as u64 + (self.position as usize % MAX_LANES * stride) as u64;
+        let copy = self.scratch() as u64 + (self.position as usize % MAX_LANES) as u64 * 2 * u64::from(MAX_ROW_STRIDE);
         let offset = |lane: usize| row.below().wrapping_add_signed(i64::from(row.stride) * lane as i64);
         let address = |lane: usize| match row.index_stride {
             0 => first.wrapping_add_signed(i64::from(row.stride) * lane as i64),
@@ -108,8 +121,8 @@ impl Call<'_> {
         let lanes = || lanes_of(self.lanes).take(if stride == 0 { 1 } else { MAX_LANES });
         lanes().for_each(|lane| places[lane] = self.check(access, lane, address(lane), &mut known));
         let Some(start) = lanes().next().map(|lane| places[lane].wrapping_sub(offset(lane))) else { return copy };
-        let span = size.max(stride * row.lanes as usize) as u64;
-        self.remember(&known, access.size, span);
+        let span = row.span(access.size);
+        self.remember(&known, access.align, span);
 
         // A store is masked, but a load reads the whole row.
         let reads = access.kind == AccessKind::Read;
@@ -117,14 +130,15 @@ impl Call<'_> {
         if regular && (!reads || known.holds(start.wrapping_sub(known.shift), span)) {
             return start;
         }
-        for lane in lanes() {
+        let pieces = if access.fields == 0 { 1 } else { access.fields };
+        for (lane, piece) in lanes().flat_map(|lane| lanes_of(pieces).map(move |piece| (lane, piece * size))) {
             let (from, to) = if reads {
                 (places[lane], copy + offset(lane))
             } else {
                 (self.scratch() as u64 + offset(lane), places[lane])
             };
             // SAFETY: one side was just checked, and the other is in the scratch, which has room for the widest rows.
-            unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, size) };
+            unsafe { (to as *mut u8).add(piece).copy_from_nonoverlapping((from as *const u8).add(piece), size) };
         }
         copy
     }

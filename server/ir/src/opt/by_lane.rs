@@ -13,15 +13,13 @@ use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Space, Terminato
 /// Scalar code loses once there are more instructions than this for each gather.
 const WORK_PER_GATHER: usize = 8;
 
-/// Outlines what it should from `region`'s function, adding it to `bodies`. Returns the function, if it changed.
-pub fn outline(region: &Region, bodies: &mut Vec<Function>) -> Option<Function> {
-    let mut f = None;
+/// Moves what it should from `f`, a copy of `region`'s function, to `bodies`.
+pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>) {
     let mut step = 0;
     while step < region.schedule.steps.len() {
         match region.schedule.same_lanes[step].filter(|&end| pays(region, step, end)) {
             Some(end) => {
                 let blocks = stretch(region, step, end);
-                let f = f.get_or_insert_with(|| region.function.clone());
                 let [from, to] = [step, end].map(|step| region.schedule.steps[step].block());
                 bodies.push(extract(f, from, &blocks, to, bodies.len() as u32));
                 step = end;
@@ -29,7 +27,6 @@ pub fn outline(region: &Region, bodies: &mut Vec<Function>) -> Option<Function> 
             None => step += 1,
         }
     }
-    f
 }
 
 /// The blocks that lanes can pass through between two steps.

@@ -134,6 +134,7 @@ impl<'a> Divergence<'a> {
                     alike
                 }
             }
+            Op::Internal(Internal::Record(_)) => alike,
             Op::Timer | Op::Clock => Shape::Uniform,
             Op::Ballot => per_warp,
             Op::Shuffle if args[1].shape.is_uniform() => per_warp,

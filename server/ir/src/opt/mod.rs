@@ -13,6 +13,7 @@ mod live;
 mod local;
 mod loops;
 mod range;
+mod records;
 mod region;
 mod schedule;
 mod shape;
@@ -24,6 +25,7 @@ mod ssa;
 mod waits;
 
 pub use range::Range;
+pub use records::Record;
 pub use region::Region;
 pub use schedule::{Frontiers, Schedule, Step, suspension};
 pub use shape::{Scaling, Shape};
@@ -56,6 +58,7 @@ pub struct Plan {
     pub regions: Vec<Region>,
     /// What [`crate::Internal::ByLane`] runs.
     pub by_lane: Vec<Region>,
+    pub records: Vec<Record>,
     pub slots: Vec<(Type, Shape)>,
     pub param_bytes: u32,
     pub static_shared_bytes: u32,
@@ -97,7 +100,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
     let shared = module.shared_layout(kernel);
     let prepared = prepare(module, kernel, block, &shared)?;
     let fast = if prepared.may_be_fast() && !tuning.general { prepared.regions(Some(tuning))? } else { None };
-    let Shaped { layout, form, analysed, by_lane } = match fast {
+    let Shaped { layout, form, analysed, by_lane, records } = match fast {
         Some(shaped) => shaped,
         None => prepared.regions(None)?.ok_or(Error::TooLarge)?,
     };
@@ -109,6 +112,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
         form,
         regions: analysed.regions,
         by_lane,
+        records,
         slots: analysed.slots,
         param_bytes: kernel.param_bytes,
         static_shared_bytes: shared.static_bytes,
@@ -152,6 +156,7 @@ struct Shaped {
     form: Form,
     analysed: region::Analysed,
     by_lane: Vec<Region>,
+    records: Vec<Record>,
 }
 
 impl Prepared {
@@ -212,23 +217,31 @@ impl Prepared {
         let rules = Rules { row_lanes: self.row_lanes, rows: lanes / self.row_lanes };
         let analyse = |functions| region::analyse(functions, &split.slots, fast.is_none(), rules, positions);
         let mut analysed = analyse(split.all);
-        if fast.is_none() {
-            return Ok(Some(Shaped { layout, form: Form::General, analysed, by_lane: Vec::new() }));
-        }
         let slot_bytes: u64 = split.slots.iter().map(|ty| u64::from(ty.bytes() * positions)).sum();
-        let Some(thins) = analysed.thins.filter(|_| slot_bytes <= MAX_FAST_SLOT_BYTES) else { return Ok(None) };
+        let form = match analysed.thins {
+            _ if fast.is_none() => Form::General,
+            Some(thins) if slot_bytes <= MAX_FAST_SLOT_BYTES => Form::Fast { thins },
+            _ => return Ok(None),
+        };
 
-        let mut bodies = Vec::new();
-        let outlined: Vec<_> = analysed.regions.iter().map(|region| by_lane::outline(region, &mut bodies)).collect();
-        if !bodies.is_empty() {
-            let functions = analysed.regions.into_iter().zip(outlined).map(|(region, changed)| {
-                let mut f = changed.unwrap_or(region.function);
+        // These two go by the shapes, and what they make needs shapes in turn.
+        let (mut bodies, mut records) = (Vec::new(), Vec::new());
+        let rewritten = analysed.regions.iter().map(|region| {
+            let mut f = region.function.clone();
+            // In the general form a loop may only seem uneven, for want of shapes.
+            if fast.is_some() {
+                by_lane::outline(region, &mut f, &mut bodies);
                 cfg::compact(&mut f);
-                (f, region.wait)
-            });
-            analysed = analyse(functions.collect());
+            }
+            records::join(&mut f, &region.shapes, &mut records);
+            (f, region.wait)
+        });
+        let rewritten = rewritten.collect();
+        if !bodies.is_empty() || !records.is_empty() {
+            analysed = analyse(rewritten);
         }
+        bodies.iter_mut().for_each(|body| records::join(body, &[], &mut records));
         let by_lane = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();
-        Ok(Some(Shaped { layout, form: Form::Fast { thins }, analysed, by_lane }))
+        Ok(Some(Shaped { layout, form, analysed, by_lane, records }))
     }
 }

@@ -41,6 +41,11 @@ impl Shape {
         }
     }
 
+    /// The step from lane to lane within a row, unless an index wraps.
+    pub fn step(self) -> Option<i64> {
+        if let Shape::Widened(scaling, stride) = self { Some(scaling.scale * stride) } else { self.stride() }
+    }
+
     pub(super) fn join(self, other: Shape) -> Shape {
         match (self, other) {
             _ if self == other => self,

@@ -94,10 +94,11 @@ pub fn close_loops(f: &mut Function) {
     let mut escaping = vec![Values::new(); f.blocks.len()];
     for &from in cfg.order.iter().filter(|from| loops.innermost[from.index()].is_some()) {
         for to in f[from].end.edges().iter().map(|edge| edge.to) {
-            let escapes = |value: &&Value| {
-                let home = loops.innermost[live.assigned_in[value.index()][0].index()].map(|id| &loops.all[id]);
-                home.is_some_and(|home| loops.contains(home, from) && !loops.contains(home, to))
+            // The first is the outermost of those that the edge leaves.
+            let Some(left) = loops.all.iter().find(|of| loops.contains(of, from) && !loops.contains(of, to)) else {
+                continue;
             };
+            let escapes = |value: &&Value| loops.contains(left, live.assigned_in[value.index()][0]);
             escaping[to.index()].extend(live.live_in[to.index()].iter().filter(escapes).copied());
         }
     }

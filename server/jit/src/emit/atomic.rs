@@ -1,6 +1,6 @@
 //! Atomics. A block runs on one core, so in shared memory they are plain arithmetic, lane by lane.
 
-use simgpu_abi::{AccessKind, Space};
+use simgpu_abi::{Access, AccessKind, Space};
 use simgpu_ir::{AtomicOp, Pure, Round, Sign, Type};
 
 use super::Emitter;
@@ -19,7 +19,7 @@ struct Update {
 impl Emitter<'_> {
     pub fn atomic(&mut self, it: &Operands, space: Space, op: AtomicOp) -> Shaped {
         let (address, ty) = (&it.args[0], it.ty());
-        let target = it.target(AccessKind::Atomic, space, ty.bytes());
+        let target = it.target(Access::single(AccessKind::Atomic, space, ty.bytes()));
         let update = Update { op, ty, space };
         let operands: Vec<Val> = it.args[1..].iter().map(|arg| self.vector(arg)).collect();
         let unread = Shaped::varying(operands[0].ty().zero());
@@ -41,7 +41,7 @@ impl Emitter<'_> {
         let located = self.locate_lanes(target, address);
         let outputs = if it.wanted { vec![self.int(ty.bits())] } else { Vec::new() };
         let old =
-            self.at_each_lane(&located, &operands, &outputs, |e, at, operands| vec![e.update(update, at, operands)]);
+            self.at_each_lane(&located, &operands, &outputs, |e, _, at, operands| vec![e.update(update, at, operands)]);
         old.first().map_or(unread, |&old| Shaped::varying(old))
     }
 

@@ -61,10 +61,10 @@ impl Emitter<'_> {
         })
     }
 
-    fn aligned(&self, address: Val, size: u32) -> Val {
+    fn aligned(&self, address: Val, align: u32) -> Val {
         self.b.compare(
             Int::LLVMIntEQ,
-            self.b.and(address, address.ty().constant(u64::from(size) - 1)),
+            self.b.and(address, address.ty().constant(u64::from(align) - 1)),
             address.ty().zero(),
         )
     }
@@ -78,11 +78,11 @@ impl Emitter<'_> {
     /// Faults unless every active lane's access lies in a window of `size` bytes.
     pub fn check_window(&mut self, access: Access, address: &Shaped, size: Val) {
         let offsets = if address.shape.is_uniform() { address.parts[0] } else { self.vector(address) };
-        let valid = self.b.and(self.within(offsets, access.size.into(), size), self.aligned(offsets, access.size));
-        let valid = if address.shape.is_uniform() { self.b.splat(valid, self.lanes) } else { valid };
+        let valid = self.b.and(self.within(offsets, access.size.into(), size), self.aligned(offsets, access.align));
+        let valid = if address.shape.is_uniform() { self.spread(&[valid], 0) } else { valid };
         self.fail_where(self.active(self.b.not(valid)), |e| {
             e.put_in_scratch(&[e.vector(address)]);
-            Task::Reject(access)
+            (Task::Reject(access), size)
         });
     }
 
@@ -93,9 +93,9 @@ impl Emitter<'_> {
     }
 
     /// Whether the site remembers an allocation that has room at `address`, a scalar or a vector.
-    fn remembered(&self, site: u32, address: Val, size: u32) -> Val {
+    fn remembered(&self, site: u32, address: Val, align: u32) -> Val {
         let offset = self.b.sub(address, self.bounds(site, offset_of!(Bounds, start), address));
-        let index = self.b.builtin("fshr", &[offset, offset, offset.ty().constant(size.ilog2().into())]);
+        let index = self.b.builtin("fshr", &[offset, offset, offset.ty().constant(align.ilog2().into())]);
         self.b.compare(Int::LLVMIntULT, index, self.bounds(site, offset_of!(Bounds, count), address))
     }
 
@@ -112,10 +112,8 @@ impl Emitter<'_> {
     /// A whole row can be read from there, and its active lanes written. A store gives its rows of `data`.
     pub fn locate_rows(&mut self, target: Target, address: &Shaped, data: &[Val]) -> Vec<Val> {
         let (b, access) = (self.b, target.access);
-        let (stride, index_stride) = match address.shape {
-            Shape::Widened(scaling, stride) => (scaling.scale * stride, stride),
-            shape => (shape.stride().expect("the address has rows"), 0),
-        };
+        let stride = address.shape.step().expect("the address has rows");
+        let index_stride = if let Shape::Widened(_, index_stride) = address.shape { index_stride } else { 0 };
         let rows = if address.shape.is_uniform() { 1 } else { self.rows() };
         let row = Row { lanes: self.lanes / rows, stride: stride as i32, index_stride: index_stride as i32 };
         let lowest = |first: Val| b.sub(first, first.ty().constant(row.below()));
@@ -134,7 +132,7 @@ impl Emitter<'_> {
                 } else {
                     self.within(start, row.reach() + u64::from(access.size), window.size)
                 };
-                b.and(inside, self.aligned(start, access.size))
+                b.and(inside, self.aligned(start, access.align))
             };
             // Often only inactive lanes are outside. The window has margins for a row that is partly in it.
             let starts = self.unless(all(starts.iter().map(fits).collect()), starts.clone(), |e| {
@@ -160,7 +158,7 @@ impl Emitter<'_> {
                 0.. => b.compare(Int::LLVMIntULE, index, self.i32(u32::MAX - travel)),
                 _ => b.compare(Int::LLVMIntUGE, index, self.i32(travel)),
             };
-            b.and(self.remembered(site, lowest(first), access.size), unwrapped)
+            b.and(self.remembered(site, lowest(first), access.align), unwrapped)
         };
         let usual = firsts.iter().map(|&(first, _)| self.translated(site, access.space, lowest(first))).collect();
         let starts = self.unless(all(firsts.iter().map(hits).collect()), usual, |e| {
@@ -185,9 +183,9 @@ impl Emitter<'_> {
 
     /// Whether `span` bytes at the scalar `address` lie in the allocation that `near` last touched, and their pointer.
     pub fn readable(&self, near: &Located, address: Val, span: u32) -> (Val, Val) {
-        let (b, Access { size, space, .. }) = (self.b, near.access);
+        let (b, Access { size, align, space, .. }) = (self.b, near.access);
         let [first, last] =
-            [0, span - size].map(|by| self.remembered(near.site, b.add(address, self.i64(by.into())), size));
+            [0, span - size].map(|by| self.remembered(near.site, b.add(address, self.i64(by.into())), align));
         (b.and(first, last), self.pointer(self.translated(near.site, space, address)))
     }
 
@@ -202,7 +200,7 @@ impl Emitter<'_> {
         }
 
         let site = self.site(Task::Lanes(access));
-        let hit = self.throughout(self.remembered(site, addresses, access.size));
+        let hit = self.throughout(self.remembered(site, addresses, access.align));
         let generic = access.space == Space::Generic;
         let usual = generic.then(|| self.translated(site, access.space, addresses));
         let moved = self.unless(hit, usual.into_iter().collect(), |e| {

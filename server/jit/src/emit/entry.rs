@@ -59,6 +59,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             mask: llvm.int(1).vector(plan.layout.lanes).constant(1),
             looping: false,
             loc: Loc(0),
+            field_locs: &[],
         };
         match plan.form {
             Form::Fast { thins } => {

@@ -30,6 +30,9 @@ struct State {
     certain: BTreeSet<usize>,
 }
 
+/// A step's label, and the jumps to it so far.
+type Arrivals = (Label, Vec<(Label, State)>);
+
 struct Walk<'a> {
     region: &'a Region,
     /// The values of the entry block, which are there on every path.
@@ -37,8 +40,8 @@ struct Walk<'a> {
     used: Vec<bool>,
     /// By step: whether an earlier step has the same lanes, and so gives it its mask.
     inherits: Vec<bool>,
-    /// By step: its label, and the jumps to it so far.
-    arrivals: Vec<Option<(Label, Vec<(Label, State)>)>>,
+    /// By step.
+    arrivals: Vec<Option<Arrivals>>,
     /// By the step that repeats a loop: the top of the loop, and the phis there.
     loops: BTreeMap<usize, (Label, Vec<(Var, Parts)>)>,
     done: Label,

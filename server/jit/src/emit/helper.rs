@@ -37,8 +37,10 @@ pub fn trampoline(llvm: &Llvm, machine: &Machine, quick: bool) -> Val {
 
 impl Emitter<'_> {
     pub fn site(&mut self, task: Task) -> u32 {
-        self.sites.push(Site { task, location: self.loc.0 });
-        self.sites.len() as u32 - 1
+        let first = self.sites.len() as u32;
+        let locs = if self.field_locs.is_empty() { &[self.loc] } else { self.field_locs };
+        self.sites.extend(locs.iter().map(|loc| Site { task, location: loc.0 }));
+        first
     }
 
     /// Calls the helper for the lanes of `mask`, the first of which is lane `first` of the vector.
@@ -72,14 +74,14 @@ impl Emitter<'_> {
         self.b.resize(self.b.load(ty.of_ints(64), self.scratch(row)), ty.bits(), false)
     }
 
-    /// Ends the launch if any of `lanes` is set, with the task that `prepare` returns.
-    pub fn fail_where(&mut self, lanes: Val, prepare: impl FnOnce(&Self) -> Task) {
+    /// Ends the launch if any of `lanes` is set, with the task and the argument that `prepare` returns.
+    pub fn fail_where(&mut self, lanes: Val, prepare: impl FnOnce(&Self) -> (Task, Val)) {
         let (fine, failed) = (self.b.label(), self.b.label());
         self.b.branch_expecting(self.b.not(self.any(lanes)), fine, failed);
         self.b.enter(failed);
-        let task = prepare(self);
+        let (task, arg) = prepare(self);
         let site = self.site(task);
-        self.help(site, 0, lanes, [self.i64(0); 2]);
+        self.help(site, 0, lanes, [self.b.resize(arg, 64, false), self.i64(0)]);
         self.b.unreachable();
         self.b.enter(fine);
     }

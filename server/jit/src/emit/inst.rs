@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use simgpu_abi::{Access, Context, Failure, Space, Task};
 use simgpu_ir::opt::{Region, Shape};
-use simgpu_ir::{Inst, Internal, Op, Special, Type};
+use simgpu_ir::{Inst, Internal, Op, Order, Special, Type};
 
 use super::Emitter;
 use super::value::Shaped;
@@ -46,7 +46,14 @@ impl Emitter<'_> {
                 let table = self.fixed_field(b.llvm.pointer(), offset_of!(Context, variables));
                 scalar(b.load_fixed(self.int(64), b.offset(table, 8 * i64::from(index))))
             }
-            Op::Load(space, order) => return self.load(it, space, order),
+            Op::Load(space, order) | Op::Store(space, order) => return self.access(it, space, order, 0),
+            Op::Internal(Internal::Record(number)) => {
+                let record = &self.plan.records[number as usize];
+                self.field_locs = &record.locs;
+                let results = self.access(it, record.space, Order::Plain, record.fields);
+                self.field_locs = &[];
+                return results;
+            }
             Op::Atomic(space, op) => self.atomic(it, space, op),
             Op::Ballot => self.ballot(it),
             Op::Shuffle => self.shuffle(it),
@@ -74,16 +81,15 @@ impl Emitter<'_> {
     /// The instructions that have no result.
     fn effect(&mut self, it: &Operands) {
         match it.inst.op {
-            Op::Store(space, order) => self.store(it, space, order),
             Op::Fence => self.b.fence(false),
             // Polling loops yield at their back edges anyway.
             Op::Sleep => {}
-            Op::Trap => self.fail_where(self.mask, |_| Task::Fail(Failure::Trap)),
+            Op::Trap => self.fail_where(self.mask, |e| (Task::Fail(Failure::Trap), e.i64(0))),
             Op::Internal(Internal::Require(failure)) => {
-                self.fail_where(self.active(self.b.not(self.vector(&it.args[0]))), |_| Task::Fail(failure));
+                self.fail_where(self.active(self.b.not(self.vector(&it.args[0]))), |e| (Task::Fail(failure), e.i64(0)));
             }
             Op::Internal(Internal::CheckLocal(kind, size)) => {
-                self.check_window(Access { kind, space: Space::Local, size }, &it.args[0], it.args[1].parts[0]);
+                self.check_window(Access::single(kind, Space::Local, size), &it.args[0], it.args[1].parts[0]);
             }
             Op::Internal(Internal::Save(slot)) => self.save(slot, &it.args[0]),
             Op::Internal(Internal::Suspend) => self.suspend(&it.args[0]),

@@ -2,107 +2,120 @@
 
 use simgpu_abi::{Access, AccessKind, MAX_ROW_STRIDE, Space};
 use simgpu_ir::Order;
-use simgpu_ir::opt::Shape;
 
 use super::Emitter;
 use super::bounds::Target;
 use super::inst::Operands;
 use super::value::Shaped;
-use crate::llvm::{Opcode, Ty, Val};
+use crate::llvm::{Int, Opcode, Ty, Val};
 
 /// How far ahead of a row in global memory to prefetch.
 const PREFETCH_BYTES: i64 = 1024;
 const PREFETCH_TRIPS: i64 = 8;
 
-/// A load or a store of `count` adjacent elements per lane.
+/// A load or a store of one or more elements per lane.
 #[derive(Clone, Copy)]
 pub struct Transfer {
     pub target: Target,
     pub element: Ty,
-    pub count: u32,
+    /// A bit for each element, from the address on, that is moved.
+    pub fields: u64,
     volatile: bool,
 }
 
 impl Transfer {
-    fn element_bytes(&self) -> u32 {
+    pub fn element_bytes(&self) -> u32 {
         self.element.bits() / 8
+    }
+
+    /// The elements from the first that is moved to the last.
+    pub fn length(&self) -> u32 {
+        self.fields.ilog2() + 1
+    }
+
+    pub fn elements(self) -> impl Iterator<Item = u32> {
+        (0..self.length()).filter(move |i| self.fields >> i & 1 == 1)
     }
 
     /// Whether a vector instruction could tear a lane's elements apart where that must not happen.
     pub fn could_tear(&self) -> bool {
-        self.volatile && self.count > 1
+        self.volatile && self.fields > 1
     }
 
-    /// The step between lanes, in elements, if the address has rows that are dense enough to move whole.
-    fn step(&self, address: Shape) -> Option<i32> {
-        let stride =
-            if let Shape::Widened(scaling, stride) = address { scaling.scale * stride } else { address.stride()? };
-        let size = self.target.access.size;
-        let dense = stride.unsigned_abs() <= (4 * size).min(MAX_ROW_STRIDE).into() && stride % i64::from(size) == 0;
-        (dense && !self.could_tear()).then(|| stride as i32 / self.element_bytes() as i32)
+    /// The step between lanes, in elements, if lanes `stride` bytes apart are dense enough to move as a whole row.
+    pub fn step(&self, stride: i64) -> Option<i32> {
+        let Access { kind, size, align, .. } = self.target.access;
+        let useful = self.fields.count_ones() * self.element_bytes();
+        let least = if kind == AccessKind::Read { 1 } else { size };
+        let dense = (least.into()..=(8 * useful).min(MAX_ROW_STRIDE).into()).contains(&stride.unsigned_abs());
+        (dense && stride % i64::from(align) == 0 && !self.could_tear())
+            .then(|| stride as i32 / self.element_bytes() as i32)
     }
 }
 
 impl Operands<'_> {
-    pub fn target(&self, kind: AccessKind, space: Space, size: u32) -> Target {
-        Target { access: Access { kind, space, size }, highest: self.region.ranges[self.inst.args[0].index()].high }
+    pub fn target(&self, access: Access) -> Target {
+        Target { access, highest: self.region.ranges[self.inst.args[0].index()].high }
     }
 }
 
 impl Emitter<'_> {
-    pub fn load(&mut self, it: &Operands, space: Space, order: Order) -> Vec<Shaped> {
-        let (ty, count) = (it.ty(), it.inst.results.len() as u32);
-        let target = it.target(AccessKind::Read, space, ty.bytes() * count);
-        let t =
-            Transfer { target, element: self.int(ty.bits()), count, volatile: is_shared_between_cores(space, order) };
-        let address = &it.args[0];
-        self.pinned(t, |e| {
-            if address.shape.stride() == Some(0) {
-                let rows: Vec<Vec<Val>> =
-                    e.locate_rows(target, address, &[]).into_iter().map(|at| e.read(t, at)).collect();
-                let field =
-                    |i| Shaped { shape: address.shape, parts: rows.iter().map(|row: &Vec<Val>| row[i]).collect() };
-                return (0..count as usize).map(field).collect();
-            }
-            let vectors = match t.step(address.shape) {
-                Some(step) => e.load_rows(t, address, step),
-                None => e.if_contiguous(
-                    t,
-                    address,
-                    |e, rows| e.load_rows(t, rows, count as i32),
-                    |e| e.load_lanes(t, address),
-                ),
-            };
-            vectors.into_iter().map(Shaped::varying).collect()
-        })
+    /// A load or a store: of these `fields` of a record, or, with none, of adjacent elements that are aligned together.
+    pub fn access(&mut self, it: &Operands, space: Space, order: Order, fields: u64) -> Vec<Shaped> {
+        let (address, values) = (&it.args[0], &it.args[1..]);
+        let (kind, data) = if values.is_empty() {
+            (AccessKind::Read, &it.inst.results[..])
+        } else {
+            (AccessKind::Write, &it.inst.args[1..])
+        };
+        let ty = it.region.function.ty(data[0]);
+        let access = match fields {
+            0 => Access::single(kind, space, ty.bytes() * data.len() as u32),
+            _ => Access { kind, space, size: ty.bytes() * (fields.ilog2() + 1), align: ty.bytes(), fields },
+        };
+        let t = Transfer {
+            target: it.target(access),
+            element: self.int(ty.bits()),
+            fields: if fields == 0 { (1 << data.len()) - 1 } else { fields },
+            // A block runs on one core, so its windows need no care.
+            volatile: order == Order::Volatile && matches!(space, Space::Global | Space::Generic),
+        };
+        self.pinned(t, |e| if kind == AccessKind::Read { e.load(t, address) } else { e.store(t, address, values) })
     }
 
-    pub fn store(&mut self, it: &Operands, space: Space, order: Order) {
-        let (address, values) = (&it.args[0], &it.args[1..]);
-        let (ty, count) = (it.region.function.ty(it.inst.args[1]), values.len() as u32);
-        let target = it.target(AccessKind::Write, space, ty.bytes() * count);
-        let t =
-            Transfer { target, element: self.int(ty.bits()), count, volatile: is_shared_between_cores(space, order) };
-        self.pinned(t, |e| {
-            if address.shape.is_uniform() {
-                let zeros = e.b.builtin("ctlz", &[e.bits(e.mask), e.int(1).constant(1)]);
-                let last = e.b.sub(zeros.ty().constant((e.lanes - 1).into()), zeros);
-                let own = |value: &Shaped| {
-                    if value.shape.is_uniform() { value.parts[0] } else { e.b.extract(e.vector(value), last) }
-                };
-                let scalars: Vec<Val> = values.iter().map(own).collect();
-                let at = e.locate_rows(target, address, &[])[0];
-                return e.write(t, at, &scalars);
-            }
-            let vectors: Vec<Val> = values.iter().map(|value| e.vector(value)).collect();
-            match t.step(address.shape).filter(|&step| step != 0) {
-                Some(step) => e.store_rows(t, address, step, &vectors),
-                None => {
-                    let in_rows = |e: &mut Self, rows: &Shaped| e.store_rows(t, rows, count as i32, &vectors);
-                    e.if_contiguous(t, address, in_rows, |e| e.store_lanes(t, address, &vectors))
-                }
+    fn load(&mut self, t: Transfer, address: &Shaped) -> Vec<Shaped> {
+        if address.shape.stride() == Some(0) {
+            let rows: Vec<Vec<Val>> =
+                self.locate_rows(t.target, address, &[]).into_iter().map(|at| self.read(t, at)).collect();
+            let field = |i| Shaped { shape: address.shape, parts: rows.iter().map(|row: &Vec<Val>| row[i]).collect() };
+            return (0..rows[0].len()).map(field).collect();
+        }
+        let vectors =
+            self.in_rows_or(t, address, |e, rows, step| e.load_rows(t, rows, step), |e| e.load_lanes(t, address));
+        vectors.into_iter().map(Shaped::varying).collect()
+    }
+
+    fn store(&mut self, t: Transfer, address: &Shaped, values: &[Shaped]) -> Vec<Shaped> {
+        let b = self.b;
+        if address.shape.is_uniform() {
+            let zeros = b.builtin("ctlz", &[self.bits(self.mask), self.int(1).constant(1)]);
+            let last = b.sub(zeros.ty().constant((self.lanes - 1).into()), zeros);
+            let own = |value: &Shaped| {
+                if value.shape.is_uniform() { value.parts[0] } else { b.extract(self.vector(value), last) }
             };
-        });
+            let scalars: Vec<Val> = values.iter().map(own).collect();
+            let at = self.locate_rows(t.target, address, &[])[0];
+            self.write(t, at, &scalars);
+        } else {
+            let vectors: Vec<Val> = values.iter().map(|value| self.vector(value)).collect();
+            self.in_rows_or(
+                t,
+                address,
+                |e, rows, step| e.store_rows(t, rows, step, &vectors),
+                |e| e.store_lanes(t, address, &vectors),
+            );
+        }
+        Vec::new()
     }
 
     /// Keeps a volatile access in its place among the others.
@@ -117,10 +130,10 @@ impl Emitter<'_> {
     pub fn read(&self, t: Transfer, at: Val) -> Vec<Val> {
         let b = self.b;
         if t.could_tear() {
-            let whole = b.load(t.element.vector(t.count), at).volatile();
-            return (0..t.count).map(|i| b.extract(whole, self.i32(i))).collect();
+            let whole = b.load(t.element.vector(t.length()), at).volatile();
+            return t.elements().map(|i| b.extract(whole, self.i32(i))).collect();
         }
-        (0..t.count).map(|i| b.load(t.element, b.element(t.element, at, self.i32(i)))).collect()
+        t.elements().map(|i| b.load(t.element, b.element(t.element, at, self.i32(i)))).collect()
     }
 
     pub fn write(&self, t: Transfer, at: Val, values: &[Val]) {
@@ -129,7 +142,7 @@ impl Emitter<'_> {
             b.store(self.concat(&values.iter().map(|&value| b.splat(value, 1)).collect::<Vec<_>>()), at).volatile();
             return;
         }
-        for (i, &value) in (0..).zip(values) {
+        for (i, &value) in t.elements().zip(values) {
             b.store(value, b.element(t.element, at, self.i32(i)));
         }
     }
@@ -161,57 +174,70 @@ impl Emitter<'_> {
     fn load_rows(&mut self, t: Transfer, address: &Shaped, step: i32) -> Vec<Val> {
         let starts = self.locate_rows(t.target, address, &[]);
         starts.iter().for_each(|&at| self.prefetch(t, at, step));
-        let ty = t.element.vector(self.row_lanes * step.unsigned_abs());
-        let rows: Vec<Val> = starts.into_iter().map(|at| self.b.load(ty, at)).collect();
+        let (b, width) = (self.b, step.unsigned_abs());
+        let whole = |&at: &Val| b.load(t.element.vector((self.row_lanes - 1) * width + width.max(t.length())), at);
+        let rows: Vec<Val> = starts.iter().filter(|_| width > 1).map(whole).collect();
         let field = |i: u32| {
-            let pick = |&row: &Val| self.b.shuffle(row, row, self.row_lanes, |lane| self.place_in_row(lane, step) + i);
-            self.concat(&rows.iter().map(pick).collect::<Vec<_>>())
+            let pick = |(row, &at): (usize, &Val)| {
+                // Where lanes are adjacent, loading each field afresh is quicker than shifting.
+                let afresh = || (b.load(t.element.vector(self.row_lanes), b.element(t.element, at, self.i32(i))), 0);
+                let (source, first) = rows.get(row).map_or_else(afresh, |&source| (source, i));
+                b.shuffle(source, source, self.row_lanes, |lane| self.place_in_row(lane, step) + first)
+            };
+            self.concat(&starts.iter().enumerate().map(pick).collect::<Vec<_>>())
         };
-        (0..t.count).map(field).collect()
+        t.elements().map(field).collect()
     }
 
     fn store_rows(&mut self, t: Transfer, address: &Shaped, step: i32, values: &[Val]) -> Vec<Val> {
         let (b, lanes, width) = (self.b, self.row_lanes, step.unsigned_abs());
-        // For each element of a row's memory: which lane it belongs to, and which of that lane's elements it is.
-        let owner = |i: u32| (if step < 0 { lanes - 1 - i / width } else { i / width }, i % width);
-        let (data, masks): (Vec<Val>, Vec<Val>) = (0..self.rows())
-            .map(|row| {
-                let fields = self.concat(&values.iter().map(|&value| self.row(value, row)).collect::<Vec<_>>());
-                let data = b.shuffle(fields, fields, lanes * width, |i| owner(i).1 % t.count * lanes + owner(i).0);
-                let mask = self.row(self.mask, row);
-                let written = |i| if owner(i).1 < t.count { owner(i).0 } else { lanes };
-                (data, b.shuffle(mask, mask.ty().zero(), lanes * width, written))
-            })
-            .unzip();
+        // For each element of a row's memory: which lane it belongs to, and which of that lane's fields it is.
+        let lane = |i: u32| if step < 0 { lanes - 1 - i / width } else { i / width };
+        let field = |i: u32| t.elements().position(|element| element == i % width).map(|field| field as u32);
+        let interleaved = |row: u32| {
+            let padded = values.iter().cycle().take(values.len().next_power_of_two());
+            let fields = self.concat(&padded.map(|&value| self.row(value, row)).collect::<Vec<_>>());
+            b.shuffle(fields, fields, lanes * width, |i| field(i).unwrap_or(0) * lanes + lane(i))
+        };
+        let data: Vec<Val> = (0..self.rows()).map(interleaved).collect();
         let starts = self.locate_rows(t.target, address, &data);
-        for ((at, data), mask) in starts.into_iter().zip(data).zip(masks) {
-            self.prefetch(t, at, step);
-            self.store_masked(data, at, mask);
-        }
-        Vec::new()
-    }
+        starts.iter().for_each(|&at| self.prefetch(t, at, step));
 
-    pub fn store_masked(&mut self, data: Val, at: Val, mask: Val) {
-        let whole = |e: &mut Self| {
-            e.b.store(data, at);
-            Vec::new()
-        };
+        let rows = || (0..).zip(starts.iter().zip(&data));
         let masked = |e: &mut Self| {
-            e.b.intrinsic("masked.store", &[data.ty(), at.ty()], &[data, at, mask]);
+            for (row, (&at, &data)) in rows() {
+                let mask = e.row(e.mask, row);
+                if step == 1 {
+                    e.store_masked(data, at, mask);
+                    continue;
+                }
+                // LLVM shuffles a mask bit by bit, so each element tests its lane's bit.
+                let (bits, piece) = (b.resize(e.bits(mask), 32, false), lanes.min(16));
+                for first in (0..lanes * width).step_by(piece as usize) {
+                    let own =
+                        e.int(32).vector(piece).constants(|i| field(first + i).map_or(0, |_| 1 << lane(first + i)));
+                    let written = b.compare(Int::LLVMIntNE, b.and(b.splat(bits, piece), own), own.ty().zero());
+                    e.store_masked(e.slice(data, first, piece), b.element(t.element, at, e.i32(first)), written);
+                }
+            }
             Vec::new()
         };
-        if mask.is_full() {
-            whole(self);
-        } else if self.avx512 || self.quick {
-            masked(self);
+        let whole = |_: &mut Self| {
+            rows().for_each(|(_, (&at, &data))| _ = b.store(data, at));
+            Vec::new()
+        };
+        let gaps = t.fields.count_ones() != width;
+        if self.mask.is_full() && !gaps {
+            whole(self)
+        } else if gaps || self.quick || self.avx512 && step == 1 {
+            masked(self)
         } else {
-            // AVX2's masked stores are slow, and it has none for bytes.
-            self.either(self.all(mask), whole, masked);
+            // Spreading a mask takes time, and AVX2's masked stores are slow.
+            self.either(self.all(self.mask), whole, masked)
         }
     }
-}
 
-/// Whether another core may be on the other side. A block runs on one, so its windows need no care.
-fn is_shared_between_cores(space: Space, order: Order) -> bool {
-    order == Order::Volatile && matches!(space, Space::Global | Space::Generic)
+    fn store_masked(&self, data: Val, at: Val, mask: Val) {
+        self.b.intrinsic("masked.store", &[data.ty(), at.ty()], &[data, at, mask]);
+    }
 }

@@ -48,4 +48,6 @@ struct Emitter<'a> {
     /// Whether the code is in a loop of its region.
     looping: bool,
     loc: Loc,
+    /// Where the fields of the current instruction came from, if it is a record.
+    field_locs: &'a [Loc],
 }

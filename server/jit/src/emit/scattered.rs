@@ -1,7 +1,7 @@
 //! Accesses whose lanes follow no pattern that is known before they run.
 
-use simgpu_abi::{Space, WINDOW_MARGIN};
-use simgpu_ir::opt::Shape;
+use simgpu_abi::{AccessKind, WINDOW_MARGIN};
+use simgpu_ir::opt::{Scaling, Shape};
 
 use super::Emitter;
 use super::bounds::Located;
@@ -11,21 +11,26 @@ use super::value::Shaped;
 use crate::llvm::{Int, Ty, Val};
 
 impl Emitter<'_> {
-    /// Tests at run time whether each row's lanes are adjacent in memory. If so, `in_rows` gets the address in rows.
-    pub fn if_contiguous(
+    /// Gives `in_rows` the address in rows and their step, if it is known to have dense ones or turns out to.
+    pub fn in_rows_or(
         &mut self,
         t: Transfer,
         address: &Shaped,
-        in_rows: impl FnOnce(&mut Self, &Shaped) -> Vec<Val>,
+        in_rows: impl FnOnce(&mut Self, &Shaped, i32) -> Vec<Val>,
         otherwise: impl FnOnce(&mut Self) -> Vec<Val>,
     ) -> Vec<Val> {
-        let size = i64::from(t.target.access.size);
-        let (varying, stride) = match address.shape {
-            _ if self.quick || t.could_tear() => return otherwise(self),
-            Shape::Indexed(scaling) if size % scaling.scale == 0 => (address.parts[1], size / scaling.scale),
-            Shape::Varying => (address.parts[0], size),
+        if let Some(step) = address.shape.step().and_then(|stride| t.step(stride)) {
+            return in_rows(self, address, step);
+        }
+        // The guess is that neighbouring lanes have neighbouring elements.
+        let align = i64::from(t.target.access.align);
+        let (varying, stride, bytes) = match address.shape {
+            Shape::Indexed(Scaling { scale, .. }) if align % scale == 0 => (address.parts[1], align / scale, align),
+            Shape::Indexed(Scaling { scale, .. }) => (address.parts[1], 1, scale),
+            Shape::Varying => (address.parts[0], align, align),
             _ => return otherwise(self),
         };
+        let Some(step) = t.step(bytes).filter(|_| !self.quick) else { return otherwise(self) };
         let firsts: Vec<Val> =
             (0..self.rows()).map(|row| self.b.extract(varying, self.i32(row * self.row_lanes))).collect();
         let contiguous = self.throughout(self.b.compare(Int::LLVMIntEQ, varying, self.spread(&firsts, stride)));
@@ -36,7 +41,7 @@ impl Emitter<'_> {
             },
             _ => Shaped { shape: Shape::Affine(stride), parts: firsts.into() },
         };
-        self.either(contiguous, |e| in_rows(e, &rows), otherwise)
+        self.either(contiguous, |e| in_rows(e, &rows, step), otherwise)
     }
 
     pub fn gather(&self, element: Ty, pointers: Val, mask: Val) -> Val {
@@ -46,25 +51,52 @@ impl Emitter<'_> {
 
     pub fn load_lanes(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
         let located = self.locate_lanes(t.target, address);
-        // There is no gather of bytes or of halves.
-        if t.could_tear() || t.element.bits() < 32 {
-            return self.at_each_lane(&located, &[], &vec![t.element; t.count as usize], |e, at, _| e.read(t, at));
+        if t.could_tear() {
+            return self
+                .at_each_lane(&located, &[], &vec![t.element; t.length() as usize], |e, _, at, _| e.read(t, at));
         }
-        let gather = |e: &mut Self| {
-            (0..t.count)
-                .map(|i| e.gather(t.element, e.b.element(t.element, located.pointers, e.i32(i)), e.mask))
-                .collect()
-        };
         match self.nearby(t, address, &located) {
-            Some((near, rows)) => self.either(near, |e| e.load_nearby(t, &rows), gather),
-            None => gather(self),
+            Some((near, rows)) => self.either(near, |e| e.load_nearby(t, &rows), |e| e.load_pieces(t, &located)),
+            None => self.load_pieces(t, &located),
         }
+    }
+
+    /// Loads each lane's fields in the widest pieces that pay, and takes those apart.
+    fn load_pieces(&mut self, t: Transfer, located: &Located) -> Vec<Val> {
+        let (b, mut fields, mut next) = (self.b, Vec::new(), 0);
+        while let Some(first) = t.elements().find(|&element| element >= next) {
+            let holds =
+                |count: u32| t.elements().filter(|element| (first..first + count).contains(element)).count() as u32;
+            let pays = |&count: &u32| first + count <= t.length() && holds(count) > holds(count / 2);
+            let count = [16, 8, 4, 2].map(|bytes| bytes / t.element_bytes()).into_iter().find(pays).unwrap_or(1);
+            let piece = self.int(t.element.bits() * count);
+            let (ty, start) = (t.element.vector(count * self.lanes), |at| {
+                b.element(t.element, at, b.llvm.int(32).constant(first.into()))
+            });
+            let pieces = if matches!(piece.bits(), 32 | 64) {
+                b.bitcast(self.gather(piece, start(located.pointers), self.mask), ty)
+            } else {
+                // There is no gather of this width.
+                let (all, one) = (b.slot(ty), t.element.vector(count));
+                self.at_each_lane(located, &[], &[], |_, lane, at, _| {
+                    b.store(b.load(one, start(at)), b.element(one, all, lane));
+                    Vec::new()
+                });
+                b.freeze(b.load(ty, all))
+            };
+            next = first + count;
+            let wanted = t.elements().filter(|element| (first..next).contains(element));
+            fields.extend(
+                wanted.map(|element| b.shuffle(pieces, pieces, self.lanes, |lane| lane * count + element - first)),
+            );
+        }
+        fields
     }
 
     /// Whether each row's words lie within twice its width of one another. If so, where each row's stretch of memory
     /// starts, and each lane's index in it.
     fn nearby(&self, t: Transfer, address: &Shaped, located: &Located) -> Option<(Val, Vec<(Val, Val)>)> {
-        if self.quick || !self.avx512 || t.target.access.size != 4 || self.row_lanes < 16 {
+        if self.quick || !self.avx512 || (t.fields, t.element_bytes()) != (1, 4) || self.row_lanes < 16 {
             return None;
         }
         let b = self.b;
@@ -106,34 +138,31 @@ impl Emitter<'_> {
 
     pub fn store_lanes(&mut self, t: Transfer, address: &Shaped, values: &[Val]) -> Vec<Val> {
         let located = self.locate_lanes(t.target, address);
-        self.at_each_lane(&located, values, &[], |e, at, values| {
+        self.at_each_lane(&located, values, &[], |e, _, at, values| {
             e.write(t, at, values);
             Vec::new()
         })
     }
 
-    /// Runs `body` with each active lane's pointer and `inputs`. It may also be run for the others, on spare memory.
+    /// Runs `body` with each active lane's number, pointer and `inputs`. It may also be run for the others, on spare memory.
     pub fn at_each_lane(
         &mut self,
         located: &Located,
         inputs: &[Val],
         outputs: &[Ty],
-        mut body: impl FnMut(&mut Self, Val, &[Val]) -> Vec<Val>,
+        mut body: impl FnMut(&mut Self, Val, Val, &[Val]) -> Vec<Val>,
     ) -> Vec<Val> {
         let (b, byte, size) = (self.b, self.int(8), u64::from(located.access.size));
         // A locked instruction is too slow to waste.
-        let harmless = located.window.is_some() || located.access.kind != simgpu_abi::AccessKind::Atomic;
+        let harmless = located.window.is_some() || located.access.kind != AccessKind::Atomic;
         let spare = self.int(32).vector(self.lanes).constants(|lane| u64::from(lane) * size);
         // Offsets take half the room of pointers.
         let places = match located.window {
             Some(_) => b.select(self.mask, located.addresses, b.sub(spare, spare.ty().constant(WINDOW_MARGIN as u64))),
             None => b.select(self.mask, located.pointers, b.element(byte, self.scratch(0), spare)),
         };
-        self.each_lane(
-            &[&[places], inputs].concat(),
-            outputs,
-            harmless && located.access.space != Space::Param,
-            |e, _, lane| body(e, located.window.map_or(lane[0], |start| b.element(byte, start, lane[0])), &lane[1..]),
-        )
+        self.each_lane(&[&[places], inputs].concat(), outputs, harmless, |e, number, lane| {
+            body(e, number, located.window.map_or(lane[0], |start| b.element(byte, start, lane[0])), &lane[1..])
+        })
     }
 }

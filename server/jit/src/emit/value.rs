@@ -53,6 +53,14 @@ impl Emitter<'_> {
 
     /// The vector whose rows start at `bases` and step by `stride`.
     pub fn spread(&self, bases: &[Val], stride: i64) -> Val {
+        if bases[0].ty().bits() == 1 && !bases.iter().all(|base| base.is_constant()) {
+            // LLVM would insert the predicates into a mask one lane at a time.
+            let (ty, width) = (self.int(self.lanes), self.lanes / bases.len() as u32);
+            let row = |(i, &set): (u32, &Val)| {
+                self.b.select(set, ty.constant(u64::MAX >> (64 - width) << (i * width)), ty.zero())
+            };
+            return self.mask_from((0..).zip(bases).map(row).fold(ty.zero(), |all, row| self.b.or(all, row)));
+        }
         let rows: Vec<Val> = bases.iter().map(|&base| self.b.splat(base, self.lanes / bases.len() as u32)).collect();
         let starts = self.concat(&rows);
         let steps = starts.ty().constants(|lane| stride.wrapping_mul((lane % self.row_lanes).into()) as u64);

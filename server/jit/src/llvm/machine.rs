@@ -31,6 +31,9 @@ impl Machine {
             c!(LLVMInitializeX86Target());
             c!(LLVMInitializeX86TargetMC());
             c!(LLVMInitializeX86AsmPrinter());
+            // Keeps the calls to the helper out of the loops that they belong to.
+            let options = [c"simgpu", c"-force-loop-cold-block"].map(CStr::as_ptr);
+            c!(llvm_sys::support::LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr()));
         });
         let host = take_message(c!(LLVMGetHostCPUFeatures()));
         let has =
