@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, anyhow, ensure};
 use simgpu::proto::DEFAULT_ADDRESS;
-use simgpu::{Address, DEVICES_VARIABLE, Options, SERVER_VARIABLE};
+use simgpu::{Address, CAPABILITY_VARIABLE, DEVICES_VARIABLE, Options, SERVER_VARIABLE};
 
 use crate::layout::Layout;
 use crate::{Target, compiler};
@@ -23,7 +23,7 @@ const NVCC_FLAGS: &str = "-cudart shared -lineinfo";
 pub type Variables = Vec<(&'static str, OsString)>;
 
 /// `devices` are asked of the server. If there are none, the program gets all that it has.
-pub fn variables(layout: &Layout, server: &Address, devices: &[String]) -> Result<Variables> {
+pub fn variables(layout: &Layout, target: &Target, server: &Address, devices: &[String]) -> Result<Variables> {
     let devices = devices.join(",");
     if !devices.is_empty() {
         Options::new(server.clone()).devices(&devices).map_err(|error| anyhow!(error.message))?;
@@ -43,6 +43,7 @@ pub fn variables(layout: &Layout, server: &Address, devices: &[String]) -> Resul
         extended("ASAN_OPTIONS", End::Front, ":", "verify_asan_link_order=0".as_ref()),
         extended("NVCC_APPEND_FLAGS", End::Back, " ", NVCC_FLAGS.as_ref()),
     ];
+    variables.extend(target.compute_capability.map(|capability| (CAPABILITY_VARIABLE, capability.to_string().into())));
     if let (None, Some(nvcc)) = (compiler::on_path("nvcc"), compiler::toolkit_nvcc(layout)) {
         variables.extend(nvcc.parent().map(|bin| extended("PATH", End::Back, ":", bin.as_os_str())));
     }
@@ -70,7 +71,7 @@ fn extended(name: &'static str, end: End, separator: &str, addition: &OsStr) -> 
 pub fn print(target: &Target) -> Result<()> {
     let server = target.server()?.unwrap_or(Address::Tcp(DEFAULT_ADDRESS.to_owned()));
     let mut script = Vec::new();
-    for (name, value) in variables(&Layout::find()?, &server, &target.devices)? {
+    for (name, value) in variables(&Layout::find()?, target, &server, &target.devices)? {
         let quoted = value.as_bytes().split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
         script.extend([b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat());
     }

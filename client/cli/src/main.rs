@@ -10,7 +10,7 @@ mod run;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use simgpu::{Address, SERVER_VARIABLE};
+use simgpu::{Address, Capability, SERVER_VARIABLE};
 
 /// The exit status when simgpu itself fails, as with `env` and `timeout`. Any other is the program's.
 const OWN_FAILURE: u8 = 125;
@@ -55,6 +55,15 @@ struct Target {
     /// A running simgpud: HOST:PORT, http://HOST:PORT or unix:PATH. SIMGPU_TOKEN holds its token, if it needs one
     #[arg(long, value_name = "ADDR", env = SERVER_VARIABLE)]
     server: Option<String>,
+
+    /// The compute capability that programs are told [default: the card's, or 7.5 to a program that compiles its
+    /// kernels as it runs]
+    #[arg(long, value_name = "native|X.Y", value_parser = capability)]
+    compute_capability: Option<Capability>,
+}
+
+fn capability(text: &str) -> Result<Capability, String> {
+    text.parse().map_err(|error: simgpu::Error| error.message)
 }
 
 impl Target {

@@ -45,7 +45,7 @@ impl Run {
         let daemon;
         let variables = if let Some(server) = self.target.server()? {
             ensure!(self.kernel_timeout.is_none(), "{server} has its own --kernel-timeout: give this one to simgpud");
-            environment::variables(&layout, &server, &self.target.devices)?
+            environment::variables(&layout, &self.target, &server, &self.target.devices)?
         } else {
             daemon = PrivateDaemon::start(
                 &layout.daemon()?,
@@ -54,7 +54,7 @@ impl Run {
                 self.kernel_timeout,
                 &signals,
             )?;
-            environment::variables(&layout, &daemon.address, &[])?
+            environment::variables(&layout, &self.target, &daemon.address, &[])?
         };
 
         if program.extension().is_some_and(|extension| extension == "cu") {

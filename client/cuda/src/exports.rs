@@ -10,7 +10,15 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use simgpu::{CudaCode, Result};
 
+use crate::driver;
 use crate::runtime::{self, Call};
+
+/// The number of the face `libcuda.so.1`. That of a runtime is its version of CUDA.
+pub(crate) const DRIVER: u32 = 1;
+
+fn call_through(face: u32, per_thread: bool) -> Call {
+    Call { major: if face == DRIVER { 13 } else { face }, per_thread, driver: face == DRIVER }
+}
 
 /// A function's name, and its entry point for each kind of call.
 pub(crate) type Export = (&'static str, fn(Call) -> *const c_void);
@@ -27,17 +35,18 @@ pub(crate) use exports;
 /// What a function gives its C caller.
 pub(crate) trait Outcome {
     type C;
-    fn to_c(outcome: Result<Self>, function: &str) -> Self::C
+    fn to_c(outcome: Result<Self>, call: Call, function: &str) -> Self::C
     where
         Self: Sized;
 }
 
-/// A `cudaError_t`, which also becomes the thread's last error.
+/// A `CUresult`, or a `cudaError_t`, which also becomes the thread's last error.
 impl Outcome for Result<()> {
     type C = u32;
 
-    fn to_c(outcome: Result<Self>, function: &str) -> u32 {
-        outcome.flatten().map_or_else(|error| runtime::failed(function, &error), |()| 0)
+    fn to_c(outcome: Result<Self>, call: Call, function: &str) -> u32 {
+        let failed = if call.driver { driver::failed } else { runtime::failed };
+        outcome.flatten().map_or_else(|error| failed(function, &error), |()| 0)
     }
 }
 
@@ -47,7 +56,7 @@ pub(crate) struct Plain<T>(pub T);
 impl<T: Default> Outcome for Plain<T> {
     type C = T;
 
-    fn to_c(outcome: Result<Self>, _: &str) -> T {
+    fn to_c(outcome: Result<Self>, _: Call, _: &str) -> T {
         outcome.map(|Plain(value)| value).unwrap_or_default()
     }
 }
@@ -61,7 +70,7 @@ macro_rules! implement_function {
     ($($value:ident: $type:ident),*) => {
         impl<F: Fn(Call, $($type),*) -> R + Copy, R: Outcome, $($type),*> Function<($($type,)*)> for F {
             fn entry(self, call: Call) -> *const c_void {
-                extern "C" fn shim<const MAJOR: u32, const PER_THREAD: bool, F, R, $($type),*>(
+                extern "C" fn shim<const FACE: u32, const PER_THREAD: bool, F, R, $($type),*>(
                     $($value: $type),*
                 ) -> R::C
                 where
@@ -71,9 +80,12 @@ macro_rules! implement_function {
                     const { assert!(size_of::<F>() == 0) };
                     // SAFETY: `F` has no bytes and is `Copy`, and `entry` was given one.
                     let function: F = unsafe { std::mem::zeroed() };
-                    guard(type_name::<F>(), || function(Call { major: MAJOR, per_thread: PER_THREAD }, $($value),*))
+                    let call = call_through(FACE, PER_THREAD);
+                    guard(call, type_name::<F>(), || function(call, $($value),*))
                 }
                 match (call.major, call.per_thread) {
+                    (_, false) if call.driver => shim::<DRIVER, false, F, R, $($type),*> as _,
+                    (_, true) if call.driver => shim::<DRIVER, true, F, R, $($type),*> as _,
                     (12, false) => shim::<12, false, F, R, $($type),*> as _,
                     (12, true) => shim::<12, true, F, R, $($type),*> as _,
                     (_, false) => shim::<13, false, F, R, $($type),*> as _,
@@ -89,23 +101,21 @@ macro_rules! implement_function {
 implement_function!(a: A, b: B, c: C, d: D, e: E, g: G, h: H, i: I, j: J, k: K, l: L);
 
 /// No panic crosses into C.
-fn guard<R: Outcome>(function: &str, body: impl FnOnce() -> R) -> R::C {
+fn guard<R: Outcome>(call: Call, function: &str, body: impl FnOnce() -> R) -> R::C {
     let outcome = catch_unwind(AssertUnwindSafe(body));
-    R::to_c(outcome.map_err(|_| CudaCode::Unknown.error("this is a bug in simgpu: please report it")), function)
+    R::to_c(outcome.map_err(|_| CudaCode::Unknown.error("this is a bug in simgpu: please report it")), call, function)
 }
 
-/// The entry point for a public name, in the runtime of CUDA version `major`.
-fn find(major: u32, name: &str) -> Option<*const c_void> {
-    type Table = FxHashMap<(&'static str, Option<u32>), fn(Call) -> *const c_void>;
-    static TABLE: LazyLock<Table> = LazyLock::new(|| {
-        let key =
-            |name: &'static str| name.split_once("_abi").map_or((name, None), |(name, abi)| (name, abi.parse().ok()));
-        runtime::exports().map(|&(name, entry)| (key(name), entry)).collect()
-    });
+/// The entry point for one of a face's public names.
+pub(crate) fn find(face: u32, name: &str) -> Option<*const c_void> {
+    static TABLE: LazyLock<FxHashMap<&str, fn(Call) -> *const c_void>> =
+        LazyLock::new(|| runtime::exports().chain(driver::exports()).copied().collect());
     let base = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds"));
-    let (name, per_thread) = (base.unwrap_or(name), base.is_some());
-    let entry = TABLE.get(&(name, Some(major))).or_else(|| TABLE.get(&(name, None)))?;
-    Some(entry(Call { major, per_thread }))
+    let call = call_through(face, base.is_some());
+    let name = base.unwrap_or(name);
+    let name = if call.driver { driver::same_as(name).unwrap_or(name) } else { name };
+    let entry = TABLE.get(&*format!("{name}_abi{}", call.major)).or_else(|| TABLE.get(name))?;
+    Some(entry(call))
 }
 
 /// The implementation of one of a face's functions, or null.
@@ -126,8 +136,8 @@ unsafe extern "C" fn simgpu_cuda_find(face: u32, name: *const c_char) -> *const 
 ///
 /// `name` is a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn simgpu_cuda_refuse(_face: u32, name: *const c_char) -> u32 {
+unsafe extern "C" fn simgpu_cuda_refuse(face: u32, name: *const c_char) -> u32 {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    guard(&name, || Err(crate::report::unsupported(&name)))
+    guard(call_through(face, false), &name, || Err(crate::report::unsupported(&name)))
 }

@@ -1,11 +1,15 @@
 //! CUDA's C interfaces over the SDK. This one library holds a process's state, whichever interfaces it uses.
 //!
-//! - `faces/` becomes `libcudart.so.12` and `.13`, which only forward here, by name, through [`exports`].
+//! - `faces/` becomes `libcudart.so.12`, `.13` and `libcuda.so.1`, which only forward here, by name, through [`exports`].
 //! - [`runtime`] is the runtime API: a few lines of safe Rust for each function.
+//! - [`driver`] is the driver API, which converts its arguments and calls the runtime's functions.
 //! - [`state`] is what every API shares: the session, the devices' contexts, memory, streams and code.
 //! - [`abi`] is C's types, and the only place that reads through the caller's pointers but for copies.
 
 mod abi;
+mod capability;
+mod current;
+mod driver;
 mod exports;
 mod report;
 mod runtime;

@@ -20,6 +20,7 @@
 
 mod address;
 mod buffer;
+mod capability;
 mod copy;
 mod device;
 mod event;
@@ -34,6 +35,7 @@ mod stream;
 pub use address::Address;
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
+pub use capability::{CAPABILITY_VARIABLE, Capability};
 pub use copy::Region;
 pub use device::Device;
 pub use event::Event;

@@ -5,8 +5,8 @@ use simgpu::{CudaCode, Result};
 
 use super::In;
 
-const WRAPPER_MAGIC: u32 = 0x4662_43b1;
-const MAGIC: u32 = 0xba55_ed50;
+pub const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+pub const MAGIC: u32 = 0xba55_ed50;
 /// A wrapper of this version is a program linked with `-rdc=true`, whose PTX is in its units.
 const LINKED: u32 = 2;
 
@@ -21,7 +21,7 @@ pub struct Wrapper {
 }
 
 #[repr(C, packed)]
-struct Header {
+pub struct Header {
     magic: u32,
     version: u16,
     header_bytes: u16,
@@ -51,7 +51,7 @@ impl Embedded {
     }
 }
 
-fn image(start: *const Header) -> Result<Bytes> {
+pub fn image(start: *const Header) -> Result<Bytes> {
     let &Header { magic, header_bytes, bytes, .. } = In(start).get()?;
     check_magic(magic, MAGIC)?;
     Ok(Bytes::copy_from_slice(In(start.cast::<u8>()).slice(usize::from(header_bytes) + bytes as usize)?))

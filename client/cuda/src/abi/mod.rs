@@ -43,9 +43,26 @@ impl<T> Out<T> {
         Ok(())
     }
 
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    /// Element `index` of an array that the caller says is longer than that.
+    pub fn at(&self, index: usize) -> Self {
+        Self(if self.0.is_null() { self.0 } else { self.0.wrapping_add(index) })
+    }
+
     /// For a result that the caller may decline.
     pub fn offer(&self, value: T) {
         let _ = self.set(value);
+    }
+}
+
+impl<T: Default> Out<T> {
+    /// Gives what `function`, which takes C's arguments, would give a C caller.
+    pub fn catch(function: impl FnOnce(Self) -> Result<()>) -> Result<T> {
+        let mut value = T::default();
+        function(Self(&raw mut value)).map(|()| value)
     }
 }
 
@@ -64,9 +81,18 @@ impl Out<u8> {
 /// One value that the caller passes by address, or several.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct In<T>(*const T);
+pub struct In<T>(pub(crate) *const T);
 
 impl<T> In<T> {
+    /// Lets `function`, which takes C's arguments, read `values`.
+    pub fn lend<R>(values: &[T], function: impl FnOnce(Self) -> R) -> R {
+        function(Self(values.as_ptr()))
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
     pub fn get(&self) -> Result<&T> {
         Ok(&self.slice(1)?[0])
     }
@@ -111,6 +137,11 @@ pub struct Pointer(u64);
 impl Pointer {
     pub fn address(self) -> u64 {
         self.0
+    }
+
+    /// A place further into the memory that the caller described.
+    pub fn offset(self, bytes: usize) -> Self {
+        Self(self.0.saturating_add(bytes as u64))
     }
 }
 

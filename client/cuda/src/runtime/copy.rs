@@ -53,15 +53,15 @@ fn rows(call: Call, to: (Pointer, usize), from: (Pointer, usize), extent: Extent
     copy(call, Side::new(to.0, to.1, to_device), Side::new(from.0, from.1, from_device), extent, on)
 }
 
-fn cudaMemcpy(call: Call, to: Pointer, from: Pointer, bytes: usize, kind: u32) -> Result<()> {
+pub fn cudaMemcpy(call: Call, to: Pointer, from: Pointer, bytes: usize, kind: u32) -> Result<()> {
     rows(call, (to, bytes), (from, bytes), (bytes, 1), kind, None)
 }
 
-fn cudaMemcpyAsync(call: Call, to: Pointer, from: Pointer, bytes: usize, kind: u32, stream: usize) -> Result<()> {
+pub fn cudaMemcpyAsync(call: Call, to: Pointer, from: Pointer, bytes: usize, kind: u32, stream: usize) -> Result<()> {
     rows(call, (to, bytes), (from, bytes), (bytes, 1), kind, Some(stream))
 }
 
-fn cudaMemcpy2D(
+pub fn cudaMemcpy2D(
     call: Call,
     to: Pointer,
     to_pitch: usize,
@@ -74,7 +74,7 @@ fn cudaMemcpy2D(
     rows(call, (to, to_pitch), (from, from_pitch), (width, height), kind, None)
 }
 
-fn cudaMemcpy2DAsync(
+pub fn cudaMemcpy2DAsync(
     call: Call,
     to: Pointer,
     to_pitch: usize,
@@ -89,7 +89,7 @@ fn cudaMemcpy2DAsync(
 }
 
 /// It comes after the earlier work of both devices, and before their later work.
-fn cudaMemcpyPeer(
+pub fn cudaMemcpyPeer(
     call: Call,
     to: Pointer,
     to_device: i32,
@@ -104,7 +104,7 @@ fn cudaMemcpyPeer(
     call.stream(0)?.stream.synchronize().wait()
 }
 
-fn cudaMemcpyPeerAsync(
+pub fn cudaMemcpyPeerAsync(
     call: Call,
     to: Pointer,
     to_device: i32,
@@ -131,11 +131,18 @@ fn from_symbol(call: Call, to: Pointer, symbol: usize, bytes: usize, offset: usi
     copy(call, Side::new(to, bytes, to_device), variable(call, symbol, offset, bytes)?, (bytes, 1), on)
 }
 
-fn cudaMemcpyToSymbol(call: Call, symbol: usize, from: Pointer, bytes: usize, offset: usize, kind: u32) -> Result<()> {
+pub fn cudaMemcpyToSymbol(
+    call: Call,
+    symbol: usize,
+    from: Pointer,
+    bytes: usize,
+    offset: usize,
+    kind: u32,
+) -> Result<()> {
     to_symbol(call, symbol, from, bytes, offset, kind, None)
 }
 
-fn cudaMemcpyToSymbolAsync(
+pub fn cudaMemcpyToSymbolAsync(
     call: Call,
     symbol: usize,
     from: Pointer,
@@ -147,11 +154,18 @@ fn cudaMemcpyToSymbolAsync(
     to_symbol(call, symbol, from, bytes, offset, kind, Some(stream))
 }
 
-fn cudaMemcpyFromSymbol(call: Call, to: Pointer, symbol: usize, bytes: usize, offset: usize, kind: u32) -> Result<()> {
+pub fn cudaMemcpyFromSymbol(
+    call: Call,
+    to: Pointer,
+    symbol: usize,
+    bytes: usize,
+    offset: usize,
+    kind: u32,
+) -> Result<()> {
     from_symbol(call, to, symbol, bytes, offset, kind, None)
 }
 
-fn cudaMemcpyFromSymbolAsync(
+pub fn cudaMemcpyFromSymbolAsync(
     call: Call,
     to: Pointer,
     symbol: usize,
@@ -163,19 +177,19 @@ fn cudaMemcpyFromSymbolAsync(
     from_symbol(call, to, symbol, bytes, offset, kind, Some(stream))
 }
 
-fn cudaMemset(call: Call, to: Pointer, value: i32, bytes: usize) -> Result<()> {
+pub fn cudaMemset(call: Call, to: Pointer, value: i32, bytes: usize) -> Result<()> {
     cudaMemsetAsync(call, to, value, bytes, 0)
 }
 
-fn cudaMemsetAsync(call: Call, to: Pointer, value: i32, bytes: usize, stream: usize) -> Result<()> {
+pub fn cudaMemsetAsync(call: Call, to: Pointer, value: i32, bytes: usize, stream: usize) -> Result<()> {
     cudaMemset2DAsync(call, to, bytes, value, bytes, 1, stream)
 }
 
-fn cudaMemset2D(call: Call, to: Pointer, pitch: usize, value: i32, width: usize, height: usize) -> Result<()> {
+pub fn cudaMemset2D(call: Call, to: Pointer, pitch: usize, value: i32, width: usize, height: usize) -> Result<()> {
     cudaMemset2DAsync(call, to, pitch, value, width, height, 0)
 }
 
-fn cudaMemset2DAsync(
+pub fn cudaMemset2DAsync(
     call: Call,
     to: Pointer,
     pitch: usize,
@@ -184,5 +198,5 @@ fn cudaMemset2DAsync(
     height: usize,
     stream: usize,
 ) -> Result<()> {
-    Gpus::get()?.fill(&call.stream(stream)?.stream, Side::new(to, pitch, true), (width, height), value as u8)
+    Gpus::get()?.fill(&call.stream(stream)?.stream, Side::new(to, pitch, true), (width, height), &[value as u8])
 }

@@ -51,28 +51,28 @@ use self::{
 const CUDA_12: u32 = 12_090;
 const CUDA_13: u32 = 13_050;
 
-fn cudaDriverGetVersion(_: Call, version: Out<u32>) -> Result<()> {
+pub fn cudaDriverGetVersion(_: Call, version: Out<u32>) -> Result<()> {
     version.set(CUDA_13)
 }
 
-fn cudaRuntimeGetVersion(call: Call, version: Out<u32>) -> Result<()> {
+pub fn cudaRuntimeGetVersion(call: Call, version: Out<u32>) -> Result<()> {
     version.set(if call.major == 12 { CUDA_12 } else { CUDA_13 })
 }
 
-fn cudaGetDeviceCount(_: Call, count: Out<u32>) -> Result<()> {
+pub fn cudaGetDeviceCount(_: Call, count: Out<u32>) -> Result<()> {
     count.set(0)?;
     count.set(Gpus::get()?.contexts.len() as u32)
 }
 
-fn cudaGetDevice(call: Call, ordinal: Out<i32>) -> Result<()> {
+pub fn cudaGetDevice(call: Call, ordinal: Out<i32>) -> Result<()> {
     ordinal.set(call.context()?.ordinal)
 }
 
-fn cudaSetDevice(_: Call, ordinal: i32) -> Result<()> {
-    Gpus::get()?.context(ordinal).map(|_| THREAD.with(|thread| thread.device.set(ordinal)))
+pub fn cudaSetDevice(_: Call, ordinal: i32) -> Result<()> {
+    Gpus::get()?.context(ordinal).map(crate::current::select_primary)
 }
 
-fn cudaInitDevice(_: Call, ordinal: i32, device_flags: u32, flags: u32) -> Result<()> {
+pub fn cudaInitDevice(_: Call, ordinal: i32, device_flags: u32, flags: u32) -> Result<()> {
     const FLAGS_ARE_VALID: u32 = 1;
     check_flags(flags, FLAGS_ARE_VALID)?;
     if flags == FLAGS_ARE_VALID { set_flags(ordinal, device_flags) } else { Gpus::get()?.context(ordinal).map(drop) }
@@ -82,27 +82,27 @@ fn describe(into: Out<u8>, ordinal: i32, layout: Layout) -> Result<()> {
     into.set_bytes(&properties(&Gpus::get()?.context(ordinal)?.device, layout)?)
 }
 
-fn cudaGetDeviceProperties(_: Call, into: Out<u8>, ordinal: i32) -> Result<()> {
+pub fn cudaGetDeviceProperties(_: Call, into: Out<u8>, ordinal: i32) -> Result<()> {
     describe(into, ordinal, Layout::Cuda13)
 }
 
-fn cudaGetDeviceProperties_abi12(_: Call, into: Out<u8>, ordinal: i32) -> Result<()> {
+pub fn cudaGetDeviceProperties_abi12(_: Call, into: Out<u8>, ordinal: i32) -> Result<()> {
     describe(into, ordinal, Layout::Cuda11)
 }
 
-fn cudaGetDeviceProperties_v2(_: Call, into: Out<u8>, ordinal: i32) -> Result<()> {
+pub fn cudaGetDeviceProperties_v2(_: Call, into: Out<u8>, ordinal: i32) -> Result<()> {
     describe(into, ordinal, Layout::Cuda12)
 }
 
-fn cudaDeviceGetAttribute(_: Call, value: Out<u32>, id: u32, ordinal: i32) -> Result<()> {
+pub fn cudaDeviceGetAttribute(_: Call, value: Out<u32>, id: u32, ordinal: i32) -> Result<()> {
     value.set(attribute(&Gpus::get()?.context(ordinal)?.device, id)?)
 }
 
-fn cudaDeviceSynchronize(call: Call) -> Result<()> {
+pub fn cudaDeviceSynchronize(call: Call) -> Result<()> {
     call.context()?.device.synchronize().wait()
 }
 
-fn cudaDeviceReset(call: Call) -> Result<()> {
+pub fn cudaDeviceReset(call: Call) -> Result<()> {
     Gpus::get()?.reset(call.context()?).map(|()| THREAD.with(|thread| thread.last_error.set(0)))
 }
 
@@ -115,43 +115,43 @@ fn limit(id: u32) -> Result<Limit> {
     }
 }
 
-fn cudaDeviceGetLimit(call: Call, value: Out<u64>, id: u32) -> Result<()> {
+pub fn cudaDeviceGetLimit(call: Call, value: Out<u64>, id: u32) -> Result<()> {
     value.set(call.context()?.device.limit(limit(id)?).wait()?)
 }
 
-fn cudaDeviceSetLimit(call: Call, id: u32, value: u64) -> Result<()> {
+pub fn cudaDeviceSetLimit(call: Call, id: u32, value: u64) -> Result<()> {
     call.context()?.device.set_limit(limit(id)?, value).wait()
 }
 
-fn cudaDeviceGetCacheConfig(call: Call, cache: Out<u32>) -> Result<()> {
+pub fn cudaDeviceGetCacheConfig(call: Call, cache: Out<u32>) -> Result<()> {
     cache.set(lock(&call.context()?.settings).cache)
 }
 
-fn cudaDeviceSetCacheConfig(call: Call, cache: u32) -> Result<()> {
+pub fn cudaDeviceSetCacheConfig(call: Call, cache: u32) -> Result<()> {
     lock(&call.context()?.settings).cache = cache_preference(cache)?;
     Ok(())
 }
 
-fn cudaDeviceGetSharedMemConfig(call: Call, config: Out<u32>) -> Result<()> {
+pub fn cudaDeviceGetSharedMemConfig(call: Call, config: Out<u32>) -> Result<()> {
     config.set(if lock(&call.context()?.settings).wide_banks { 2 } else { 1 })
 }
 
-fn cudaDeviceSetSharedMemConfig(call: Call, config: u32) -> Result<()> {
+pub fn cudaDeviceSetSharedMemConfig(call: Call, config: u32) -> Result<()> {
     let context = call.context()?;
     // Only Kepler has the choice.
     lock(&context.settings).wide_banks = wide_banks(config)? && context.device.properties().compute_major == 3;
     Ok(())
 }
 
-fn cudaGetDeviceFlags(call: Call, flags: Out<u32>) -> Result<()> {
+pub fn cudaGetDeviceFlags(call: Call, flags: Out<u32>) -> Result<()> {
     flags.set(lock(&call.context()?.settings).flags)
 }
 
-fn cudaSetDeviceFlags(call: Call, flags: u32) -> Result<()> {
+pub fn cudaSetDeviceFlags(call: Call, flags: u32) -> Result<()> {
     set_flags(call.context()?.ordinal, flags)
 }
 
-fn set_flags(ordinal: i32, flags: u32) -> Result<()> {
+pub fn set_flags(ordinal: i32, flags: u32) -> Result<()> {
     const DEVICE_MASK: u32 = 0xff;
     check_flags(flags, DEVICE_MASK)?;
     lock(&Gpus::get()?.context(ordinal)?.settings).flags = flags;

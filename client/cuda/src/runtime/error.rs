@@ -29,13 +29,13 @@ pub fn ready(done: bool) -> Result<()> {
     if done { Ok(()) } else { Err(CudaCode::NotReady.error("the work is not done yet")) }
 }
 
-fn cudaGetLastError(call: Call) -> Plain<u32> {
+pub fn cudaGetLastError(call: Call) -> Plain<u32> {
     let error = cudaPeekAtLastError(call);
     THREAD.with(|thread| thread.last_error.set(0));
     error
 }
 
-fn cudaPeekAtLastError(call: Call) -> Plain<u32> {
+pub fn cudaPeekAtLastError(call: Call) -> Plain<u32> {
     let sticky = || Gpus::started().and_then(|_| call.context().ok()?.device.check().err());
     Plain(match THREAD.with(|thread| thread.last_error.get()) {
         0 => sticky().map_or(0, |fault| failed("cudaPeekAtLastError", &fault)),
@@ -43,11 +43,11 @@ fn cudaPeekAtLastError(call: Call) -> Plain<u32> {
     })
 }
 
-fn cudaGetErrorName(_: Call, code: u32) -> Plain<*const c_char> {
+pub fn cudaGetErrorName(_: Call, code: u32) -> Plain<*const c_char> {
     Plain(text(code, 0))
 }
 
-fn cudaGetErrorString(_: Call, code: u32) -> Plain<*const c_char> {
+pub fn cudaGetErrorString(_: Call, code: u32) -> Plain<*const c_char> {
     Plain(text(code, 1))
 }
 

@@ -21,11 +21,11 @@ exports![
     cudaEventElapsedTime_v2,
 ];
 
-fn cudaEventCreate(call: Call, event: Out<usize>) -> Result<()> {
+pub fn cudaEventCreate(call: Call, event: Out<usize>) -> Result<()> {
     cudaEventCreateWithFlags(call, event, 0)
 }
 
-fn cudaEventCreateWithFlags(call: Call, event: Out<usize>, flags: u32) -> Result<()> {
+pub fn cudaEventCreateWithFlags(call: Call, event: Out<usize>, flags: u32) -> Result<()> {
     const BLOCKING_SYNC: u32 = 1;
     const DISABLE_TIMING: u32 = 2;
     const INTERPROCESS: u32 = 4;
@@ -37,29 +37,29 @@ fn cudaEventCreateWithFlags(call: Call, event: Out<usize>, flags: u32) -> Result
     event.set_with(|| Ok(Gpus::get()?.events.insert(call.context()?.device.create_event(timed).wait()?)))
 }
 
-fn cudaEventDestroy(_: Call, event: usize) -> Result<()> {
+pub fn cudaEventDestroy(_: Call, event: usize) -> Result<()> {
     Gpus::get()?.events.remove(event)
 }
 
-fn cudaEventRecord(call: Call, event: usize, stream: usize) -> Result<()> {
+pub fn cudaEventRecord(call: Call, event: usize, stream: usize) -> Result<()> {
     call.stream(stream)?.stream.record(&*call.event(event)?).wait()
 }
 
 /// The one flag has meaning only during a capture.
-fn cudaEventRecordWithFlags(call: Call, event: usize, stream: usize, flags: u32) -> Result<()> {
+pub fn cudaEventRecordWithFlags(call: Call, event: usize, stream: usize, flags: u32) -> Result<()> {
     check_flags(flags, 0)?;
     cudaEventRecord(call, event, stream)
 }
 
-fn cudaEventSynchronize(call: Call, event: usize) -> Result<()> {
+pub fn cudaEventSynchronize(call: Call, event: usize) -> Result<()> {
     call.event(event)?.synchronize().wait()
 }
 
-fn cudaEventQuery(call: Call, event: usize) -> Result<()> {
+pub fn cudaEventQuery(call: Call, event: usize) -> Result<()> {
     ready(call.event(event)?.is_done().wait()?)
 }
 
-fn cudaEventElapsedTime(call: Call, milliseconds: Out<f32>, start: usize, end: usize) -> Result<()> {
+pub fn cudaEventElapsedTime(call: Call, milliseconds: Out<f32>, start: usize, end: usize) -> Result<()> {
     milliseconds.set(call.event(end)?.milliseconds_since(&*call.event(start)?).wait()? as f32)
 }
 use cudaEventElapsedTime as cudaEventElapsedTime_v2;

@@ -41,7 +41,7 @@ fn shared_room(kernel: &Kernel) -> u32 {
     kernel.module().device().properties().shared_bytes_per_block.saturating_sub(kernel.info().static_shared_bytes)
 }
 
-fn cudaFuncGetAttributes(call: Call, attributes: Out<FuncAttributes>, host: usize) -> Result<()> {
+pub fn cudaFuncGetAttributes(call: Call, attributes: Out<FuncAttributes>, host: usize) -> Result<()> {
     let function = call.function(host)?;
     let (kernel, module) = (function.kernel.info(), function.kernel.module().info());
     let card = call.context()?.device.properties();
@@ -62,7 +62,7 @@ fn cudaFuncGetAttributes(call: Call, attributes: Out<FuncAttributes>, host: usiz
     })
 }
 
-fn cudaFuncSetAttribute(call: Call, host: usize, attribute: u32, value: i32) -> Result<()> {
+pub fn cudaFuncSetAttribute(call: Call, host: usize, attribute: u32, value: i32) -> Result<()> {
     const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
     const CARVEOUT: u32 = 9;
     let function = call.function(host)?;
@@ -78,24 +78,24 @@ fn cudaFuncSetAttribute(call: Call, host: usize, attribute: u32, value: i32) -> 
     Ok(())
 }
 
-fn cudaFuncSetCacheConfig(call: Call, host: usize, cache: u32) -> Result<()> {
+pub fn cudaFuncSetCacheConfig(call: Call, host: usize, cache: u32) -> Result<()> {
     lock(&call.function(host)?.settings).cache = cache_preference(cache)?;
     Ok(())
 }
 
 /// The width of the banks changes no result, and CUDA has no call that reads a function's back.
-fn cudaFuncSetSharedMemConfig(call: Call, host: usize, config: u32) -> Result<()> {
+pub fn cudaFuncSetSharedMemConfig(call: Call, host: usize, config: u32) -> Result<()> {
     call.function(host).and(wide_banks(config)).map(drop)
 }
 
-fn cudaFuncGetParamInfo(call: Call, host: usize, index: usize, offset: Out<usize>, size: Out<usize>) -> Result<()> {
+pub fn cudaFuncGetParamInfo(call: Call, host: usize, index: usize, offset: Out<usize>, size: Out<usize>) -> Result<()> {
     let param = call.function(host)?.kernel.info().params.get(index).copied();
     let param = param.ok_or_else(|| invalid(format!("the kernel has no parameter {index}")))?;
     size.offer(param.size as usize);
     offset.set(param.offset as usize)
 }
 
-fn cudaFuncGetParamCount(call: Call, host: usize, count: Out<usize>) -> Result<()> {
+pub fn cudaFuncGetParamCount(call: Call, host: usize, count: Out<usize>) -> Result<()> {
     count.set(call.function(host)?.kernel.info().params.len())
 }
 
@@ -124,7 +124,7 @@ fn occupancy(call: Call, host: usize, threads: i32) -> Result<impl Fn(u32) -> u3
     })
 }
 
-fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+pub fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(
     call: Call,
     blocks: Out<u32>,
     host: usize,
@@ -134,7 +134,7 @@ fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(
     blocks.set(occupancy(call, host, threads)?(shared.try_into().unwrap_or(u32::MAX)))
 }
 
-fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+pub fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
     call: Call,
     blocks: Out<u32>,
     host: usize,
@@ -147,7 +147,7 @@ fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
     cudaOccupancyMaxActiveBlocksPerMultiprocessor(call, blocks, host, threads, shared)
 }
 
-fn cudaOccupancyAvailableDynamicSMemPerBlock(
+pub fn cudaOccupancyAvailableDynamicSMemPerBlock(
     call: Call,
     bytes: Out<usize>,
     host: usize,

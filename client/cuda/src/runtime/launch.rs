@@ -24,7 +24,7 @@ exports![
 /// No card takes more bytes of parameters.
 const MAX_PARAM_BYTES: usize = 32 << 10;
 
-fn shape(grid: Dim3, block: Dim3, shared_bytes: usize) -> Launch {
+pub fn shape(grid: Dim3, block: Dim3, shared_bytes: usize) -> Launch {
     Launch::new(grid.0, block.0).shared_bytes(shared_bytes.try_into().unwrap_or(u32::MAX))
 }
 
@@ -33,7 +33,7 @@ fn launch(call: Call, host: usize, launch: Launch, arguments: Arguments, stream:
     Gpus::get()?.launch(&queue, &function, launch, arguments.pack(function.kernel.info())?)
 }
 
-fn cudaLaunchKernel(
+pub fn cudaLaunchKernel(
     call: Call,
     host: usize,
     grid: Dim3,
@@ -46,7 +46,7 @@ fn cudaLaunchKernel(
 }
 use cudaLaunchKernel as __cudaLaunchKernel;
 
-fn cudaLaunchCooperativeKernel(
+pub fn cudaLaunchCooperativeKernel(
     call: Call,
     host: usize,
     grid: Dim3,
@@ -58,7 +58,7 @@ fn cudaLaunchCooperativeKernel(
     launch(call, host, shape(grid, block, shared).cooperative(true), arguments, stream)
 }
 
-fn cudaLaunchKernelExC(call: Call, config: In<LaunchConfig>, host: usize, arguments: Arguments) -> Result<()> {
+pub fn cudaLaunchKernelExC(call: Call, config: In<LaunchConfig>, host: usize, arguments: Arguments) -> Result<()> {
     const COOPERATIVE: u32 = 2;
     /// Ignore, and the attributes that only tune caches, scheduling or overlap.
     const HINTS: [u32; 8] = [0, 1, 3, 6, 8, 9, 10, 14];
@@ -98,7 +98,7 @@ fn __cudaPopCallConfiguration(
     stream.set(configured.stream)
 }
 
-fn cudaSetupArgument(_: Call, argument: In<u8>, bytes: usize, offset: usize) -> Result<()> {
+pub fn cudaSetupArgument(_: Call, argument: In<u8>, bytes: usize, offset: usize) -> Result<()> {
     let mut configured = configured()?;
     let end = offset.checked_add(bytes).filter(|&end| end <= MAX_PARAM_BYTES);
     let end = end.ok_or_else(|| invalid(format!("no kernel has {bytes} bytes of parameters at offset {offset}")))?;
@@ -108,7 +108,7 @@ fn cudaSetupArgument(_: Call, argument: In<u8>, bytes: usize, offset: usize) -> 
     Ok(())
 }
 
-fn cudaLaunch(call: Call, host: usize) -> Result<()> {
+pub fn cudaLaunch(call: Call, host: usize) -> Result<()> {
     let Configured { launch, stream, mut params } = configured()?;
     let (function, queue) = (call.function(host)?, call.stream(stream)?);
     // The arguments end with the last one's bytes, and the parameters may end with padding.

@@ -24,26 +24,26 @@ exports![
     cudaCreateChannelDesc,
 ];
 
-fn cudaMalloc(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
+pub fn cudaMalloc(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
     pointer.set_with(|| Gpus::get()?.memory.alloc(call.context()?, bytes))
 }
 
-fn cudaMallocPitch(call: Call, pointer: Out<u64>, pitch: Out<usize>, width: usize, height: usize) -> Result<()> {
+pub fn cudaMallocPitch(call: Call, pointer: Out<u64>, pitch: Out<usize>, width: usize, height: usize) -> Result<()> {
     let padded = width.checked_next_multiple_of(ALLOCATION_ALIGNMENT as usize).unwrap_or(usize::MAX);
     pitch.set(padded)?;
     cudaMalloc(call, pointer, padded.saturating_mul(height))
 }
 
-fn cudaFree(call: Call, address: u64) -> Result<()> {
+pub fn cudaFree(call: Call, address: u64) -> Result<()> {
     call.context()?.device.check()?;
     if address == 0 { Ok(()) } else { Gpus::get()?.memory.free(address) }
 }
 
-fn cudaMallocHost(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
+pub fn cudaMallocHost(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
     cudaHostAlloc(call, pointer, bytes, 0)
 }
 
-fn cudaHostAlloc(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Result<()> {
+pub fn cudaHostAlloc(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Result<()> {
     const PORTABLE: u32 = 1;
     const MAPPED: u32 = 2;
     const WRITE_COMBINED: u32 = 4;
@@ -54,12 +54,12 @@ fn cudaHostAlloc(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Res
     pointer.set_with(|| Gpus::get()?.memory.alloc_pinned(call.context()?, bytes, flags))
 }
 
-fn cudaHostGetFlags(_: Call, flags: Out<u32>, address: u64) -> Result<()> {
+pub fn cudaHostGetFlags(_: Call, flags: Out<u32>, address: u64) -> Result<()> {
     let pinned = Gpus::get()?.memory.find(address).and_then(|found| found.pinned);
     flags.set(pinned.ok_or_else(|| invalid(format!("{address:#x} is not page-locked memory")))?.flags)
 }
 
-fn cudaFreeHost(call: Call, address: u64) -> Result<()> {
+pub fn cudaFreeHost(call: Call, address: u64) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
@@ -67,14 +67,14 @@ fn cudaFreeHost(call: Call, address: u64) -> Result<()> {
     call.context()?.device.synchronize().wait()
 }
 
-fn cudaMemGetInfo(call: Call, free: Out<u64>, total: Out<u64>) -> Result<()> {
+pub fn cudaMemGetInfo(call: Call, free: Out<u64>, total: Out<u64>) -> Result<()> {
     let info = call.context()?.device.memory_info().wait()?;
     free.offer(info.free_bytes);
     total.offer(info.total_bytes);
     Ok(())
 }
 
-fn cudaPointerGetAttributes(call: Call, attributes: Out<u8>, address: u64) -> Result<()> {
+pub fn cudaPointerGetAttributes(call: Call, attributes: Out<u8>, address: u64) -> Result<()> {
     const UNREGISTERED: i32 = 0;
     const HOST: i32 = 1;
     const DEVICE: i32 = 2;
@@ -90,14 +90,14 @@ fn cudaPointerGetAttributes(call: Call, attributes: Out<u8>, address: u64) -> Re
     )
 }
 
-fn cudaGetSymbolAddress(call: Call, pointer: Out<u64>, symbol: usize) -> Result<()> {
+pub fn cudaGetSymbolAddress(call: Call, pointer: Out<u64>, symbol: usize) -> Result<()> {
     pointer.set(Gpus::get()?.variable(call.context()?, symbol)?.address)
 }
 
-fn cudaGetSymbolSize(call: Call, bytes: Out<usize>, symbol: usize) -> Result<()> {
+pub fn cudaGetSymbolSize(call: Call, bytes: Out<usize>, symbol: usize) -> Result<()> {
     bytes.set(Gpus::get()?.variable(call.context()?, symbol)?.bytes())
 }
 
-fn cudaCreateChannelDesc(_: Call, x: i32, y: i32, z: i32, w: i32, kind: i32) -> Plain<ChannelFormat> {
+pub fn cudaCreateChannelDesc(_: Call, x: i32, y: i32, z: i32, w: i32, kind: i32) -> Plain<ChannelFormat> {
     Plain(ChannelFormat([x, y, z, w, kind]))
 }

@@ -1,27 +1,28 @@
 //! The runtime API. Each function has CUDA's name and, after a [`Call`], CUDA's arguments.
 //!
-//! To add one, write it in the module for its subject and list it in that module's `exports!`.
+//! To add one, write it in the module for its subject and list it in that module's `exports!`. The driver API
+//! calls these too, so they are public.
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are CUDA's")]
 
-mod copy;
-mod device;
-mod error;
-mod event;
-mod function;
-mod launch;
-mod memory;
-mod register;
-mod stream;
+pub mod copy;
+pub mod device;
+pub mod error;
+pub mod event;
+pub mod function;
+pub mod launch;
+pub mod memory;
+pub mod register;
+pub mod stream;
 
 use std::sync::Arc;
 
 use simgpu::{Event, Result};
 
 pub use self::error::failed;
+use crate::current;
 use crate::exports::Export;
 use crate::state::code::Function;
-use crate::state::thread::THREAD;
 use crate::state::{Context, Gpus, Queue};
 
 pub fn exports() -> impl Iterator<Item = &'static Export> {
@@ -47,23 +48,25 @@ pub struct Call {
     pub major: u32,
     /// Stream 0 means the thread's own default stream.
     pub per_thread: bool,
+    /// It came through the driver API, which starts nothing by itself and keeps no last error.
+    pub driver: bool,
 }
 
 impl Call {
     /// The calling thread's current device.
-    fn context(self) -> Result<&'static Context> {
-        Gpus::get()?.context(THREAD.with(|thread| thread.device.get()))
+    pub fn context(self) -> Result<&'static Context> {
+        if self.driver { current::device() } else { current::device_or_primary() }
     }
 
-    fn stream(self, handle: usize) -> Result<Arc<Queue>> {
+    pub fn stream(self, handle: usize) -> Result<Arc<Queue>> {
         Gpus::get()?.stream(self.context()?, handle, self.per_thread)
     }
 
-    fn event(self, handle: usize) -> Result<Arc<Event>> {
+    pub fn event(self, handle: usize) -> Result<Arc<Event>> {
         Gpus::get()?.events.get(handle)
     }
 
-    fn function(self, host: usize) -> Result<Arc<Function>> {
+    pub fn function(self, host: usize) -> Result<Arc<Function>> {
         Gpus::get()?.function(self.context()?, host)
     }
 }

@@ -21,7 +21,8 @@ exports![
 ];
 
 fn __cudaRegisterFatBinary(_: Call, wrapper: In<Wrapper>) -> Plain<usize> {
-    Plain(code::register_binary(Embedded::new(wrapper)))
+    crate::capability::note_embedded_code();
+    Plain(code::register_binary(code::Binary::Embedded(Embedded::new(wrapper))))
 }
 
 /// Modules load at first use, and old compilers do not call this, so nothing waits for it.
@@ -41,7 +42,7 @@ fn __cudaRegisterFunction(_: Call, binary: usize, host: usize, _device: usize, n
 use __cudaRegisterFunction as __cudaRegisterVar;
 
 /// A kernel's handle is the address of its host function, so that either serves wherever CUDA takes both.
-fn cudaGetKernel(_: Call, kernel: Out<usize>, host: usize) -> Result<()> {
+pub fn cudaGetKernel(_: Call, kernel: Out<usize>, host: usize) -> Result<()> {
     code::symbol(host, CudaCode::InvalidDeviceFunction)?;
     kernel.set(host)
 }

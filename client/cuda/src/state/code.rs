@@ -1,9 +1,10 @@
-//! The code that a program registers as it starts. A module is loaded on a device when that first needs it.
+//! The code that a program registers as it starts, or hands over later. A module is loaded on a device when that first needs it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+use simgpu::proto::Bytes;
 use simgpu::{CudaCode, Kernel, Launch, Module, Op, Region, Result};
 
 use super::{Context, Gpus, Queue, lock};
@@ -14,9 +15,17 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry { binaries: BTreeMap::new
 
 struct Registry {
     /// A binary's handle is the address of its box, since a compiler's stubs treat it as a pointer.
-    binaries: BTreeMap<usize, Box<Embedded>>,
+    binaries: BTreeMap<usize, Box<Binary>>,
     /// The binary and the name of each kernel and variable, by the address of its twin on the host.
     symbols: BTreeMap<usize, (usize, String)>,
+}
+
+/// The code of one module.
+pub enum Binary {
+    /// Part of the program.
+    Embedded(Embedded),
+    /// Handed over at run time, to be linked together.
+    Images(Vec<Bytes>),
 }
 
 /// What has been loaded on one device.
@@ -41,7 +50,7 @@ pub struct FunctionSettings {
     pub carveout: i32,
 }
 
-pub fn register_binary(binary: Embedded) -> usize {
+pub fn register_binary(binary: Binary) -> usize {
     let binary = Box::new(binary);
     let handle = (&raw const *binary).addr();
     lock(&REGISTRY).binaries.insert(handle, binary);
@@ -110,13 +119,17 @@ impl Gpus {
         if self.launches_block { queue.stream.synchronize().wait() } else { Ok(()) }
     }
 
-    fn module(&self, context: &Context, binary: usize) -> Result<Module> {
+    /// Loads the binary on the device, unless it is there already.
+    pub fn module(&self, context: &Context, binary: usize) -> Result<Module> {
         let mut modules = lock(&context.code.modules);
         if let Some(module) = modules.get(&binary) {
             return Ok(module.clone());
         }
         let images = match lock(&REGISTRY).binaries.get(&binary) {
-            Some(embedded) => embedded.images()?,
+            Some(binary) => match &**binary {
+                Binary::Embedded(embedded) => embedded.images()?,
+                Binary::Images(images) => images.clone(),
+            },
             None => return Err(CudaCode::InvalidResourceHandle.error("the kernel's library has been unloaded")),
         };
         let module = context.device.link_modules(images).wait()?;

@@ -8,6 +8,7 @@ use simgpu::{Device, Op, Result, Stream, StreamOptions};
 
 use super::code::Loaded;
 use super::{lock, thread};
+use crate::current::Primary;
 
 pub struct Context {
     pub device: Device,
@@ -15,6 +16,8 @@ pub struct Context {
     pub ordinal: i32,
     pub legacy_stream: Arc<Queue>,
     pub settings: Mutex<Settings>,
+    /// Its life as the driver API sees it.
+    pub primary: Primary,
     pub(super) code: Loaded,
     thread_streams: Mutex<FxHashMap<thread::Id, Arc<Queue>>>,
 }
@@ -43,6 +46,7 @@ impl Context {
             ordinal,
             legacy_stream,
             settings: Mutex::default(),
+            primary: Primary::default(),
             code: Loaded::default(),
             thread_streams: Mutex::default(),
         }
@@ -73,5 +77,6 @@ impl Context {
         *lock(&self.settings) = Settings::default();
         lock(&self.thread_streams).clear();
         self.code.clear();
+        self.primary.deactivate();
     }
 }

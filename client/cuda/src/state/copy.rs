@@ -84,16 +84,17 @@ impl Gpus {
         }
     }
 
-    pub fn fill(&self, stream: &Stream, to: Side, extent: Extent, byte: u8) -> Result<()> {
+    /// `pattern` has 1, 2 or 4 bytes.
+    pub fn fill(&self, stream: &Stream, to: Side, extent: Extent, pattern: &[u8]) -> Result<()> {
         if extent.0 == 0 || extent.1 == 0 {
             return stream.device().check();
         }
         match self.place(to, extent)? {
-            Place::Device(region) => stream.fill_region(region, &[byte]).wait(),
+            Place::Device(region) => stream.fill_region(region, pattern).wait(),
             Place::Host(rows) => {
                 stream.synchronize().wait()?;
                 rows.write(|data| {
-                    data.fill(byte);
+                    data.iter_mut().zip(pattern.iter().cycle()).for_each(|(byte, value)| *byte = *value);
                     Ok(())
                 })
             }

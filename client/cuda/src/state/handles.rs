@@ -9,6 +9,12 @@ use simgpu::{CudaCode, Error, Result};
 
 use super::lock;
 
+/// A handle that is aligned as a pointer would be, and is no address of the program's.
+pub fn fresh() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1 << 60);
+    NEXT.fetch_add(16, Relaxed)
+}
+
 pub struct Handles<T> {
     kind: &'static str,
     live: Mutex<FxHashMap<usize, Arc<T>>>,
@@ -20,9 +26,7 @@ impl<T> Handles<T> {
     }
 
     pub fn insert(&self, value: T) -> usize {
-        // Above the constants that name default streams, and aligned as a pointer would be.
-        static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
-        let handle = NEXT.fetch_add(16, Relaxed);
+        let handle = fresh();
         lock(&self.live).insert(handle, Arc::new(value));
         handle
     }
@@ -34,6 +38,11 @@ impl<T> Handles<T> {
     pub fn remove(&self, handle: usize) -> Result<()> {
         let removed = lock(&self.live).remove(&handle);
         removed.map(drop).ok_or_else(|| self.unknown(handle))
+    }
+
+    /// The handle of some value that passes `test`.
+    pub fn find(&self, test: impl Fn(&T) -> bool) -> Option<usize> {
+        lock(&self.live).iter().find(|(_, value)| test(value)).map(|(&handle, _)| handle)
     }
 
     pub fn retain(&self, keep: impl Fn(&T) -> bool) {

@@ -3,7 +3,7 @@
 pub mod code;
 mod context;
 pub mod copy;
-mod handles;
+pub mod handles;
 pub mod memory;
 pub mod thread;
 mod visible;
@@ -53,6 +53,11 @@ impl Gpus {
     /// The session, if this process has one already.
     pub fn started() -> Option<&'static Gpus> {
         GPUS.get().and_then(|_| Self::get().ok())
+    }
+
+    /// Whether this process has tried to connect.
+    pub fn attempted() -> bool {
+        GPUS.get().is_some()
     }
 
     fn connect() -> Result<Gpus> {
