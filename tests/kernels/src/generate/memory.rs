@@ -187,6 +187,42 @@ impl Writer {
         }
     }
 
+    /// Touches the fields of the thread's element one by one, which a compiler may join into one access.
+    pub fn access_fields(&mut self) {
+        let element = self.own_element();
+        let bytes = (element / self.pick(&[2, 4])).max(1);
+        let mut fields: Vec<u32> = (0..element / bytes).collect();
+        if self.one_in(3) {
+            self.rng.shuffle(&mut fields);
+            fields.push(0);
+        }
+        for field in fields {
+            let address = format!("%a0+{}", field * bytes);
+            match self.rng.u32(..8) {
+                0 => self.load("", ".global", bytes, &address),
+                1 => self.word_arithmetic(),
+                _ => self.store("", ".global", bytes, &address),
+            }
+        }
+    }
+
+    /// A row of a sparse product: a loop of gathers whose length differs by lane, which may be run lane by lane.
+    pub fn sparse_row(&mut self) {
+        let (again, end, sum) = (self.label(), self.label(), self.word());
+        emit!(self, "mad.wide.u32 %a0, %id, 4, %in;\nld.global.v2.u16 {{%t4, %t5}}, [%a0];");
+        emit!(self, "and.b32 %t4, %t4, 4095;\nand.b32 %t5, %t5, 15;\nadd.s32 %t5, %t5, %t4;");
+        emit!(self, "setp.ge.s32 %p0, %t4, %t5;\n@%p0 bra L{end};\nL{again}:");
+        emit!(self, "mad.wide.s32 %a0, %t4, 4, %in;\nld.global.u32 %t1, [%a0];\nand.b32 %t1, %t1, 4095;");
+        let bytes = self.size();
+        self.scale("%in", bytes);
+        self.load("", ".global", bytes, "%a0");
+        emit!(self, "mad.lo.s32 {sum}, {sum}, 3, {};", self.value());
+        if self.rng.bool() {
+            self.float_arithmetic();
+        }
+        emit!(self, "add.s32 %t4, %t4, 1;\nsetp.lt.s32 %p0, %t4, %t5;\n@%p0 bra L{again};\nL{end}:");
+    }
+
     pub fn start_walk(&mut self, depth: u32, may_store: bool) -> Walk {
         let walk = if may_store && self.rng.bool() {
             Walk { stores: true, bytes: self.own_element(), step: self.row_bytes() }

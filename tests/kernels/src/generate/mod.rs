@@ -269,7 +269,7 @@ impl Writer {
 
     fn statement(&mut self, place: Place) {
         let nests = place.depth < MAX_DEPTH;
-        match self.rng.u32(..32) {
+        match self.rng.u32(..35) {
             0..3 if nests => self.branch(place),
             3..6 if nests => self.repeat(place),
             6 if nests && self.rng.bool() => self.tangle(place),
@@ -287,6 +287,8 @@ impl Writer {
             24 if place.uniform => self.count_at_barrier(),
             25 | 26 => self.float_arithmetic(),
             27 => self.wide_arithmetic(),
+            28 | 29 if place.in_kernel => self.access_fields(),
+            30 => self.sparse_row(),
             _ => self.word_arithmetic(),
         }
     }
