@@ -6,7 +6,7 @@ mod llvm;
 
 use std::ffi::CStr;
 
-use simgpu_abi::{Artifact, Effort, Entries, Interface, KernelSpec};
+use simgpu_abi::{Artifact, Effort, Entries, Interface, KernelSpec, Tuning, WARP};
 use simgpu_ir::opt::{self, Form, Shape};
 use simgpu_ir::{Internal, Module, Op};
 
@@ -79,7 +79,9 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
     if let Some(reason) = module.unsupported(kernel) {
         return Err(Error::Unsupported(reason.into()));
     }
-    let plan = opt::plan(module, kernel, spec.block, spec.tuning)?;
+    // With AVX2's registers, one warp is already more than enough.
+    let lanes = spec.tuning.lanes.or((!Machine::has_avx512(spec.tuning.isa)).then_some(WARP));
+    let plan = opt::plan(module, kernel, spec.block, Tuning { lanes, ..spec.tuning })?;
     observe(Stage::Plan(&plan));
     let provisional = spec.tuning.effort == Effort::Auto && weight(&plan) > LARGE_KERNEL;
     let quick = provisional || spec.tuning.effort == Effort::Quick;

@@ -2,7 +2,8 @@
 
 use simgpu_abi::{Dim3, Layout, WARP};
 
-use crate::{Function, Op, Order, Special};
+use super::{Region, Shape};
+use crate::{Block, BlockId, Function, Inst, Internal, Op, Order, Special, Terminator, Type, Value};
 
 /// Whether a program could tell which of its threads share a warp, by other means than a race.
 fn sees_warps(op: Op) -> bool {
@@ -42,4 +43,28 @@ fn counts_threads(f: &Function) -> bool {
         f.insts().filter(|i| i.op != Op::Const(0)).flat_map(|i| &i.results).collect();
     let given = |value| nonzero.contains(value) || f[Function::ENTRY].params.contains(value);
     f.insts().any(|inst| matches!(inst.op, Op::Barrier(_)) && given(&inst.args[1]))
+}
+
+/// Whether vectors of two warps should run `regions` faster, going by their shapes for vectors of one.
+///
+/// They halve the cost of going round loops and through regions, and give a chain of dependent operations a second
+/// chain to overlap with. They lose where they run out of registers, or where warps would go different ways.
+pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) -> bool {
+    /// Each takes four of AVX-512's 32 registers.
+    const MOST_LIVE_VECTORS: usize = 7;
+
+    let suits = |region: &Region| {
+        let (f, shape) = (&region.function, |value: Value| region.shapes[value.index()]);
+        let parts_warps = |block: &Block| matches!(block.end, Terminator::Branch(on, _) if shape(on) == Shape::Uniform);
+        let light = |id: BlockId| {
+            let live = region.live_in[id.index()].iter().chain(&f[id].params);
+            let vectors = live.filter(|&&value| shape(value) == Shape::Varying && f.ty(value) != Type::B1);
+            let sizes: Vec<Type> = vectors.map(|&value| f.ty(value)).collect();
+            let walks = |inst: &Inst| matches!(inst.op, Op::Internal(Internal::Record(_))) && shape(inst.args[0]).step().is_none();
+            sizes.len() <= MOST_LIVE_VECTORS && !sizes.contains(&Type::B64) && !f[id].insts.iter().any(walks)
+        };
+        !f.blocks.iter().any(parts_warps) && f.block_ids().all(light)
+    };
+    let repeats = regions.len() > 1 || regions[0].schedule.repeat_of.iter().any(Option::is_some);
+    layout.positions().is_multiple_of(2 * WARP) && row_lanes >= 16 && repeats && regions.iter().all(suits)
 }

@@ -212,11 +212,11 @@ impl Prepared {
             ssa::check(f).map_err(Error::Broken)?;
         }
 
-        let lanes = fast.and_then(|tuning| tuning.lanes).filter(|&lanes| lanes == 2 * WARP).unwrap_or(WARP);
-        let layout = Layout { lanes, ..self.layout };
-        let rules = Rules { row_lanes: self.row_lanes, rows: lanes / self.row_lanes };
-        let analyse = |functions| region::analyse(functions, &split.slots, fast.is_none(), rules, positions);
-        let mut analysed = analyse(split.all);
+        let analyse = |functions, lanes| {
+            let rules = Rules { row_lanes: self.row_lanes, rows: lanes / self.row_lanes };
+            region::analyse(functions, &split.slots, fast.is_none(), rules, positions)
+        };
+        let mut analysed = analyse(split.all, WARP);
         let slot_bytes: u64 = split.slots.iter().map(|ty| u64::from(ty.bytes() * positions)).sum();
         let form = match analysed.thins {
             _ if fast.is_none() => Form::General,
@@ -238,7 +238,13 @@ impl Prepared {
         });
         let rewritten = rewritten.collect();
         if !bodies.is_empty() || !records.is_empty() {
-            analysed = analyse(rewritten);
+            analysed = analyse(rewritten, WARP);
+        }
+        let mut layout = self.layout;
+        let preferred = || geometry::prefers_two_warps(&analysed.regions, &layout, self.row_lanes);
+        if fast.is_some_and(|tuning| tuning.lanes.map_or_else(preferred, |lanes| lanes == 2 * WARP)) {
+            layout.lanes = 2 * WARP;
+            analysed = analyse(analysed.regions.into_iter().map(|region| (region.function, region.wait)).collect(), layout.lanes);
         }
         bodies.iter_mut().for_each(|body| records::join(body, &[], &mut records));
         let by_lane = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();

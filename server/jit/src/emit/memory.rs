@@ -10,7 +10,7 @@ use super::value::Shaped;
 use crate::llvm::{Int, Opcode, Ty, Val};
 
 /// How far ahead of a row in global memory to prefetch.
-const PREFETCH_BYTES: i64 = 1024;
+const PREFETCH_BYTES: i64 = 4096;
 const PREFETCH_TRIPS: i64 = 8;
 
 /// A load or a store of one or more elements per lane.

@@ -1,5 +1,6 @@
 //! The target CPU: optimises a module for it, and makes an object file.
 
+use std::arch::is_x86_feature_detected as has;
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 
@@ -24,6 +25,10 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub fn has_avx512(isa: Isa) -> bool {
+        isa == Isa::Native && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl")
+    }
+
     pub fn new(isa: Isa, quick: bool) -> Result<Machine, Error> {
         static START: std::sync::Once = std::sync::Once::new();
         START.call_once(|| {
@@ -35,15 +40,11 @@ impl Machine {
             let options = [c"simgpu", c"-force-loop-cold-block"].map(CStr::as_ptr);
             c!(llvm_sys::support::LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr()));
         });
-        let host = take_message(c!(LLVMGetHostCPUFeatures()));
-        let has =
-            |names: &[&str]| names.iter().all(|name| host.split(',').any(|on| on.strip_prefix('+') == Some(name)));
-        if !has(&["avx2", "fma", "f16c", "bmi2"]) {
+        if !(has!("avx2") && has!("fma") && has!("f16c") && has!("bmi2")) {
             return Err(Error::Unsupported("simgpu needs an x86-64 CPU with AVX2, FMA, F16C and BMI2".into()));
         }
-        let avx512 = isa == Isa::Native && has(&["avx512f", "avx512bw", "avx512dq", "avx512vl"]);
         let (cpu, features) = match isa {
-            Isa::Native => (take_message(c!(LLVMGetHostCPUName())), host + ","),
+            Isa::Native => (take_message(c!(LLVMGetHostCPUName())), take_message(c!(LLVMGetHostCPUFeatures())) + ","),
             Isa::Avx2 => ("x86-64-v3".into(), String::new()),
         };
         // A slow gather still beats the branch per lane that LLVM would put in its place.
@@ -72,7 +73,7 @@ impl Machine {
         let (pic, small) = (LLVMRelocMode::LLVMRelocPIC, LLVMCodeModel::LLVMCodeModelSmall);
         let raw =
             c!(LLVMCreateTargetMachine(target, TRIPLE.as_ptr(), cpu.as_ptr(), features.as_ptr(), level, pic, small));
-        Ok(Machine { raw, attributes, avx512 })
+        Ok(Machine { raw, attributes, avx512: Machine::has_avx512(isa) })
     }
 
     /// Verifies the module, and runs `passes` on it.
