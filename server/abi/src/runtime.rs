@@ -175,6 +175,9 @@ pub enum Task {
     Row(Access, Row),
     /// Likewise for lanes whose addresses are in the scratch's first row. Replaces them with the engine's addresses.
     Lanes(Access),
+    /// Likewise for atomic additions to global memory whose results nothing reads. It leaves the addresses alone.
+    /// If it gives the site a [`Bounds::shift`], that leads to memory of the caller's own, which needs no lock.
+    Tally(Access),
     /// Operands are in the scratch's first rows, and the result replaces the first.
     Evaluate(Operation),
     /// Likewise.

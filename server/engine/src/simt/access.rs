@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use simgpu_abi::{
     Access, AccessKind, BadAccess, Bounds, FaultKind, LOCAL_WINDOW, MAX_LANES, MAX_ROW_STRIDE, PARAM_WINDOW, Row,
-    SHARED_WINDOW, Space, WINDOW_SIZE,
+    SHARED_WINDOW, Space, Task, WINDOW_SIZE,
 };
 
 use super::helper::Call;
@@ -59,6 +59,9 @@ impl Call<'_> {
                 let inside = |offset| extent.holds(address.wrapping_add(offset), access.align.into());
                 self.refuse(Access { space, ..access }, lane, there, inside);
             }
+            if !matches!(self.runner.launch.kernel.interface.sites[self.site as usize].task, Task::Tally(_)) {
+                self.runner.pay_tally_of(self.head, &extent.addresses);
+            }
             *known = extent;
         }
         address.wrapping_add(known.shift)
@@ -98,6 +101,17 @@ impl Call<'_> {
         let mut known = Extent::default();
         lanes_of(self.lanes)
             .for_each(|lane| self.set(0, lane, self.check(access, lane, self.get(0, lane), &mut known)));
+        self.remember(&known, access.align, access.size.into());
+    }
+
+    pub fn locate_tally(&self, access: Access) {
+        let mut known = Extent::default();
+        lanes_of(self.lanes).for_each(|lane| _ = self.check(access, lane, self.get(0, lane), &mut known));
+        if lanes_of(self.lanes).all(|lane| known.addresses.contains(&self.get(0, lane))) {
+            known.shift = self.runner.tally(self.head, &known.addresses, access.size);
+        } else {
+            self.runner.pay_tallies(self.head);
+        }
         self.remember(&known, access.align, access.size.into());
     }
 

@@ -44,7 +44,10 @@ impl Runner {
                 unsafe { run(context, shared, local, block[0], block[0] + count as u32) };
             }
         }
-        workspace.take().into_iter().for_each(|workspace| workspace.recycle(launch));
+        if let Some(workspace) = workspace.take() {
+            self.pay_tallies(workspace.head());
+            workspace.recycle(launch);
+        }
     }
 
     /// A block that polls for long is parked, and the task turns to parked blocks and to new ones alternately.

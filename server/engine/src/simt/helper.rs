@@ -31,6 +31,7 @@ pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64,
     let first = lanes.trailing_zeros() as usize;
     match launch.kernel.interface.sites[site as usize].task {
         Task::Yield => {
+            runner.pay_tallies(head);
             runner.check_in(call.block(), call.thread(first), call.location());
             call.refresh();
         }
@@ -40,6 +41,7 @@ pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64,
         Task::Reject(access) => call.reject(access, a),
         Task::Row(access, row) => return call.locate_row(access, row, a, b as u32),
         Task::Lanes(access) => call.locate_lanes(access),
+        Task::Tally(access) => call.locate_tally(access),
         Task::Evaluate(operation) => call.evaluate(&operation),
         Task::Serve { service, args, results } => call.serve(service, args.into(), results.into()),
         Task::Timer => return launch.host.nanoseconds(),

@@ -8,6 +8,7 @@ mod helper;
 mod kernel;
 mod pages;
 mod runner;
+mod tally;
 mod warps;
 mod workspace;
 

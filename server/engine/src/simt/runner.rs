@@ -10,6 +10,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use simgpu_abi::{Dim3, Fault, FaultKind, Location};
 
 use super::grid::Launch;
+use super::tally::Tally;
 use super::warps::Block;
 use super::workspace::Workspace;
 
@@ -28,6 +29,7 @@ pub struct Runner {
     pub workspace: RefCell<Option<Workspace>>,
     /// In use by the general form.
     pub block: RefCell<Option<Block>>,
+    pub tallies: RefCell<Vec<Tally>>,
     interrupt: Cell<*const AtomicBool>,
     yielder: Cell<*const Yielder<(), ()>>,
 }
@@ -101,6 +103,7 @@ impl Task {
             worker,
             workspace: RefCell::default(),
             block: RefCell::default(),
+            tallies: RefCell::default(),
             interrupt: Cell::default(),
             yielder: Cell::default(),
         });

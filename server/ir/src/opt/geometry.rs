@@ -60,7 +60,9 @@ pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) ->
             let live = region.live_in[id.index()].iter().chain(&f[id].params);
             let vectors = live.filter(|&&value| shape(value) == Shape::Varying && f.ty(value) != Type::B1);
             let sizes: Vec<Type> = vectors.map(|&value| f.ty(value)).collect();
-            let walks = |inst: &Inst| matches!(inst.op, Op::Internal(Internal::Record(_))) && shape(inst.args[0]).step().is_none();
+            let walks = |inst: &Inst| {
+                matches!(inst.op, Op::Internal(Internal::Record(_))) && shape(inst.args[0]).step().is_none()
+            };
             sizes.len() <= MOST_LIVE_VECTORS && !sizes.contains(&Type::B64) && !f[id].insts.iter().any(walks)
         };
         !f.blocks.iter().any(parts_warps) && f.block_ids().all(light)

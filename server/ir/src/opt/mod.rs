@@ -244,7 +244,10 @@ impl Prepared {
         let preferred = || geometry::prefers_two_warps(&analysed.regions, &layout, self.row_lanes);
         if fast.is_some_and(|tuning| tuning.lanes.map_or_else(preferred, |lanes| lanes == 2 * WARP)) {
             layout.lanes = 2 * WARP;
-            analysed = analyse(analysed.regions.into_iter().map(|region| (region.function, region.wait)).collect(), layout.lanes);
+            analysed = analyse(
+                analysed.regions.into_iter().map(|region| (region.function, region.wait)).collect(),
+                layout.lanes,
+            );
         }
         bodies.iter_mut().for_each(|body| records::join(body, &[], &mut records));
         let by_lane = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();

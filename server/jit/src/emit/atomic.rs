@@ -1,9 +1,11 @@
 //! Atomics. A block runs on one core, so in shared memory they are plain arithmetic, lane by lane.
 
 use simgpu_abi::{Access, AccessKind, Space};
-use simgpu_ir::{AtomicOp, Pure, Round, Sign, Type};
+use simgpu_ir::opt::Form;
+use simgpu_ir::{AtomicOp, Op, Order, Pure, Round, Sign, Type};
 
 use super::Emitter;
+use super::bounds::Located;
 use super::inst::Operands;
 use super::value::Shaped;
 use crate::llvm::{Int, Opcode, Rmw, Val};
@@ -14,35 +16,68 @@ struct Update {
     op: AtomicOp,
     ty: Type,
     space: Space,
+    /// Whether other cores may be updating the same memory.
+    locked: bool,
 }
 
 impl Emitter<'_> {
     pub fn atomic(&mut self, it: &Operands, space: Space, op: AtomicOp) -> Shaped {
-        let (address, ty) = (&it.args[0], it.ty());
+        let (b, address, ty) = (self.b, &it.args[0], it.ty());
         let target = it.target(Access::single(AccessKind::Atomic, space, ty.bytes()));
-        let update = Update { op, ty, space };
+        let update = Update { op, ty, space, locked: matches!(space, Space::Global | Space::Generic) };
         let operands: Vec<Val> = it.args[1..].iter().map(|arg| self.vector(arg)).collect();
-        let unread = Shaped::varying(operands[0].ty().zero());
-
-        if address.shape.is_uniform()
-            && let Some((reduction, identity)) = reduction(op, ty).filter(|_| !it.wanted || op == AtomicOp::Add)
-        {
-            let b = self.b;
-            let at = self.locate_rows(target, address, &[])[0];
-            let own = b.select(self.mask, operands[0], operands[0].ty().constant(identity));
-            let old = self.update(update, at, &[b.builtin(&format!("vector.reduce.{reduction}"), &[own])]);
-            return if it.wanted {
-                Shaped::varying(b.add(b.splat(old, self.lanes), self.sums_below(own)))
-            } else {
-                unread
-            };
-        }
-
-        let located = self.locate_lanes(target, address);
         let outputs = if it.wanted { vec![self.int(ty.bits())] } else { Vec::new() };
-        let old =
-            self.at_each_lane(&located, &operands, &outputs, |e, _, at, operands| vec![e.update(update, at, operands)]);
-        old.first().map_or(unread, |&old| Shaped::varying(old))
+        // Lanes with one address may be able to do one update between them.
+        let combined = reduction(op, ty).filter(|_| address.shape.is_uniform() && (!it.wanted || op == AtomicOp::Add));
+        let combined = combined.map(|(name, identity)| {
+            let own = b.select(self.mask, operands[0], operands[0].ty().constant(identity));
+            (own, b.builtin(&format!("vector.reduce.{name}"), &[own]))
+        });
+        let lane_by_lane = |e: &mut Self, located: &Located, update: Update| {
+            // A locked instruction is too slow to waste on an inactive lane.
+            e.at_each_lane(located, &operands, &outputs, !update.locked, |e, _, at, operands| {
+                vec![e.update(update, at, operands)]
+            })
+        };
+
+        let old = if (op, space, it.wanted) == (AtomicOp::Add, Space::Global, false) && self.may_tally() {
+            let (located, private) = self.locate_tally(target.access, address);
+            let add = |e: &mut Self, locked| {
+                match combined {
+                    Some((_, total)) => _ = e.update(Update { locked, ..update }, located.pointers, &[total]),
+                    None => _ = lane_by_lane(e, &located, Update { locked, ..update }),
+                }
+                Vec::new()
+            };
+            self.either(private, |e| add(e, false), |e| add(e, true))
+        } else if let Some((own, total)) = combined {
+            let at = self.locate_rows(target, address, &[])[0];
+            let old = self.update(update, at, &[total]);
+            vec![b.add(b.splat(old, self.lanes), self.sums_below(own))]
+        } else if address.shape.is_uniform() && space == Space::Global {
+            let (at, value) = (self.locate_rows(target, address, &[])[0], b.slot(self.int(ty.bits())));
+            let mut olds = Vec::new();
+            self.swap_in(at, ty, |e, old| {
+                b.store(old, value);
+                let unlocked = Update { locked: false, ..update };
+                olds =
+                    e.each_lane(&operands, &outputs, false, |e, _, operands| vec![e.update(unlocked, value, operands)]);
+                b.load(old.ty(), value)
+            });
+            olds
+        } else {
+            let located = self.locate_lanes(target, address);
+            lane_by_lane(self, &located, update)
+        };
+        Shaped::varying(old.first().copied().unwrap_or(operands[0].ty().zero()))
+    }
+
+    /// Whether additions may wait in a private sum: nothing in the kernel promises that others see them sooner.
+    fn may_tally(&self) -> bool {
+        let orders =
+            |op| matches!(op, Op::Fence | Op::Service(_) | Op::Store(Space::Global | Space::Generic, Order::Volatile));
+        let mut insts = self.plan.regions.iter().flat_map(|region| region.function.insts());
+        !self.quick && self.plan.form != Form::General && !insts.any(|inst| orders(inst.op))
     }
 
     /// For each lane, the sum of the lanes below it.
@@ -58,9 +93,9 @@ impl Emitter<'_> {
     /// Does one lane's update, and returns the old value.
     fn update(&mut self, update: Update, at: Val, operands: &[Val]) -> Val {
         let (b, ty) = (self.b, self.int(update.ty.bits()));
-        if !matches!(update.space, Space::Global | Space::Generic) {
+        if !update.locked {
             let old = b.load(ty, at);
-            b.store(self.updated(update, old, operands, None), at);
+            b.store(self.updated(update, old, operands, at), at);
             return old;
         }
         let native = match update.op {
@@ -72,10 +107,16 @@ impl Emitter<'_> {
         if let Some(native) = native {
             return b.read_modify_write(native, at, operands[0]);
         }
+        self.swap_in(at, update.ty, |e, old| e.updated(update, old, operands, at))
+    }
+
+    /// Replaces the value at `at` by what `new` makes of it, trying until no other core has come between.
+    fn swap_in(&mut self, at: Val, ty: Type, new: impl FnOnce(&mut Self, Val) -> Val) -> Val {
+        let (b, ty) = (self.b, self.int(ty.bits()));
         let (top, swap, done) = (b.label(), b.label(), b.label());
         let first = b.load(ty, at).volatile();
         let old = b.phi(&[(first, b.fall_into(top))]);
-        let new = self.updated(update, old, operands, Some(at));
+        let new = new(self, old);
         // Most minima and maxima change nothing, and then the cache line can stay shared.
         b.branch(b.compare(Int::LLVMIntEQ, new, old), done, swap);
         b.enter(swap);
@@ -86,8 +127,8 @@ impl Emitter<'_> {
         old
     }
 
-    /// The value that replaces `old`. `global` is the pointer, if it may be to global memory.
-    fn updated(&mut self, update: Update, old: Val, operands: &[Val], global: Option<Val>) -> Val {
+    /// The value that replaces `old`.
+    fn updated(&mut self, update: Update, old: Val, operands: &[Val], at: Val) -> Val {
         let (b, x, ty) = (self.b, operands[0], old.ty());
         let op = match update.op {
             AtomicOp::Add => Pure::Add,
@@ -107,9 +148,11 @@ impl Emitter<'_> {
             }
             AtomicOp::FAdd => Pure::FAdd(Round::Nearest),
         };
-        let Some(at) = global.filter(|_| update.op == AtomicOp::FAdd && update.ty == Type::B32) else {
+        if (update.op, update.ty) != (AtomicOp::FAdd, Type::B32)
+            || !matches!(update.space, Space::Global | Space::Generic)
+        {
             return self.pure(op, &[old, x], update.ty);
-        };
+        }
         let mut flushes = self.int(1).constant(1);
         if update.space == Space::Generic {
             let [at, start] = [at, self.shared].map(|pointer| b.cast(Opcode::LLVMPtrToInt, pointer, self.int(64)));

@@ -189,6 +189,21 @@ impl Emitter<'_> {
         (b.and(first, last), self.pointer(self.translated(near.site, space, address)))
     }
 
+    /// The lanes of a [`Task::Tally`], with one pointer for all if the address is uniform, and whether they are private.
+    pub fn locate_tally(&mut self, access: Access, address: &Shaped) -> (Located, Val) {
+        let (b, site) = (self.b, self.site(Task::Tally(access)));
+        let addresses = if address.shape.is_uniform() { address.parts[0] } else { self.vector(address) };
+        let hit = self.remembered(site, addresses, access.align);
+        self.unless(if address.shape.is_uniform() { hit } else { self.throughout(hit) }, Vec::new(), |e| {
+            e.put_in_scratch(&[e.vector(address)]);
+            e.help(site, 0, e.mask, [e.i64(0); 2]);
+            Vec::new()
+        });
+        let pointers = self.pointer(self.translated(site, Space::Generic, addresses));
+        let private = b.compare(Int::LLVMIntNE, self.bounds(site, offset_of!(Bounds, shift), self.i64(0)), self.i64(0));
+        (Located { access, addresses, pointers, window: None, site }, private)
+    }
+
     pub fn locate_lanes(&mut self, target: Target, address: &Shaped) -> Located {
         let (b, access, byte) = (self.b, target.access, self.int(8));
         let addresses = self.vector(address);

@@ -1,6 +1,6 @@
 //! Accesses whose lanes follow no pattern that is known before they run.
 
-use simgpu_abi::{AccessKind, WINDOW_MARGIN};
+use simgpu_abi::WINDOW_MARGIN;
 use simgpu_ir::opt::{Scaling, Shape};
 
 use super::Emitter;
@@ -53,7 +53,7 @@ impl Emitter<'_> {
         let located = self.locate_lanes(t.target, address);
         if t.could_tear() {
             return self
-                .at_each_lane(&located, &[], &vec![t.element; t.length() as usize], |e, _, at, _| e.read(t, at));
+                .at_each_lane(&located, &[], &vec![t.element; t.length() as usize], true, |e, _, at, _| e.read(t, at));
         }
         match self.nearby(t, address, &located) {
             Some((near, rows)) => self.either(near, |e| e.load_nearby(t, &rows), |e| e.load_pieces(t, &located)),
@@ -78,7 +78,7 @@ impl Emitter<'_> {
             } else {
                 // There is no gather of this width.
                 let (all, one) = (b.slot(ty), t.element.vector(count));
-                self.at_each_lane(located, &[], &[], |_, lane, at, _| {
+                self.at_each_lane(located, &[], &[], true, |_, lane, at, _| {
                     b.store(b.load(one, start(at)), b.element(one, all, lane));
                     Vec::new()
                 });
@@ -138,23 +138,23 @@ impl Emitter<'_> {
 
     pub fn store_lanes(&mut self, t: Transfer, address: &Shaped, values: &[Val]) -> Vec<Val> {
         let located = self.locate_lanes(t.target, address);
-        self.at_each_lane(&located, values, &[], |e, _, at, values| {
+        self.at_each_lane(&located, values, &[], true, |e, _, at, values| {
             e.write(t, at, values);
             Vec::new()
         })
     }
 
-    /// Runs `body` with each active lane's number, pointer and `inputs`. It may also be run for the others, on spare memory.
+    /// Runs `body` with each active lane's number, pointer and `inputs`. If that is `harmless`, it may also be run for
+    /// the others, on spare memory.
     pub fn at_each_lane(
         &mut self,
         located: &Located,
         inputs: &[Val],
         outputs: &[Ty],
+        harmless: bool,
         mut body: impl FnMut(&mut Self, Val, Val, &[Val]) -> Vec<Val>,
     ) -> Vec<Val> {
         let (b, byte, size) = (self.b, self.int(8), u64::from(located.access.size));
-        // A locked instruction is too slow to waste.
-        let harmless = located.window.is_some() || located.access.kind != AccessKind::Atomic;
         let spare = self.int(32).vector(self.lanes).constants(|lane| u64::from(lane) * size);
         // Offsets take half the room of pointers.
         let places = match located.window {
