@@ -52,7 +52,8 @@ lint:
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"
 	install -D -t "$(root)/libexec/simgpu" "$(built)/simgpu-engine" "$(built)/simgpu-compile"
-	install -D -t "$(root)/lib/simgpu" "$(built)/libsimgpu_cuda.so" "$(built)"/libcudart.so.*
+	install -D -t "$(root)/lib/simgpu" "$(built)/libsimgpu_cuda.so" "$(built)"/libcudart.so.* "$(built)/libcuda.so.1"
+	ln -sf libcuda.so.1 "$(root)/lib/simgpu/libcuda.so"
 	[ ! -d "$(cuda13)" ] || ln -sfn "$(cuda13)" "$(root)/libexec/simgpu/cuda"
 
 bench: build

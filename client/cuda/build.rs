@@ -7,9 +7,14 @@ use std::{env, fs};
 
 const CORE: &str = "libsimgpu_cuda.so";
 
-/// Each face's SONAME, which is also its symbol version, its number in `exports.rs`, and its list of functions.
-const FACES: [(&str, u32, &str); 2] =
-    [("libcudart.so.12", 12, "faces/runtime.txt"), ("libcudart.so.13", 13, "faces/runtime.txt")];
+const DRIVER: &str = "libcuda.so.1";
+
+/// Each face's SONAME, its number in `exports.rs`, and its list of functions.
+const FACES: [(&str, u32, &str); 3] = [
+    ("libcudart.so.12", 12, "faces/runtime.txt"),
+    ("libcudart.so.13", 13, "faces/runtime.txt"),
+    (DRIVER, 1, "faces/driver.txt"),
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=faces");
@@ -29,8 +34,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         run(link(soname, &artifacts.join(soname))
             .args([&format!("-DFACE={face}"), "faces/face.c", "-I"])
             .arg(&out)
-            .args(["-Wl,--default-symver,-rpath,$ORIGIN,--no-as-needed"])
+            // NVIDIA's runtime has its SONAME as a symbol version, and its driver has none.
+            .args((soname != DRIVER).then_some("-Wl,--default-symver"))
+            .arg("-Wl,-rpath,$ORIGIN,--no-as-needed")
             .arg(&stand_in))?;
+    }
+    // `-lcuda` looks for this name, and so do some programs.
+    let short = artifacts.join("libcuda.so");
+    if !short.is_symlink() {
+        std::os::unix::fs::symlink(DRIVER, short)?;
     }
     Ok(())
 }
@@ -38,7 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn exports(list: &str) -> String {
     let mut header = String::new();
     for line in list.lines().filter(|line| !line.starts_with('#')) {
-        let mut words = line.split_whitespace();
+        let mut words = line.split_whitespace().filter(|word| !word.starts_with('@'));
         let Some(name) = words.next() else { continue };
         header.extend([""].into_iter().chain(words).map(|suffix| format!("EXPORT({name}{suffix})\n")));
     }

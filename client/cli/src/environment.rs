@@ -38,6 +38,8 @@ pub fn variables(layout: &Layout, target: &Target, server: &Address, devices: &[
         (SERVER_VARIABLE, server.to_string().into()),
         (DEVICES_VARIABLE, devices.into()),
         extended("LD_LIBRARY_PATH", End::Front, ":", libraries.as_os_str()),
+        // For `-lcuda`, where the toolkit has no stub of that.
+        extended("LIBRARY_PATH", End::Back, ":", libraries.as_os_str()),
         extended("LD_PRELOAD", End::Back, ":", &preloaded.join(OsStr::new(":"))),
         // AddressSanitizer otherwise refuses to start behind a preloaded library.
         extended("ASAN_OPTIONS", End::Front, ":", "verify_asan_link_order=0".as_ref()),

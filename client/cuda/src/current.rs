@@ -7,16 +7,13 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
-use rustc_hash::FxHashSet;
 use simgpu::{CudaCode, Error, Result};
 
 use crate::state::handles::{self, Handles};
 use crate::state::thread::THREAD;
-use crate::state::{Context, Gpus, lock};
-
-pub const NOT_INITIALIZED: &str = "cuInit has not been called";
+use crate::state::{Context, Gpus};
 
 pub static CREATED: LazyLock<Handles<Created>> = LazyLock::new(|| Handles::new("context"));
 
@@ -33,26 +30,14 @@ pub struct Primary {
     pub active: AtomicBool,
     /// The runtime API has used it, and so holds it whatever the driver API releases.
     pub held_by_runtime: AtomicBool,
-    pub possessions: Possessions,
 }
 
 /// A context from `cuCtxCreate`.
 pub struct Created {
     pub device: &'static Context,
     pub flags: AtomicU32,
-    pub possessions: Possessions,
-}
-
-pub type Possessions = Mutex<FxHashSet<Possession>>;
-
-/// Something that the driver API made in a context.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Possession {
-    Memory(u64),
-    HostMemory(u64),
-    Module(usize),
-    Stream(usize),
-    Event(usize),
+    /// For `cuCtxAttach` and `cuCtxDetach`.
+    pub users: AtomicU32,
 }
 
 /// A live context of either kind.
@@ -63,8 +48,8 @@ pub enum Named {
 
 impl Default for Primary {
     fn default() -> Self {
-        let (active, held_by_runtime, retains, possessions) = Default::default();
-        Self { handle: handles::fresh(), retains, active, held_by_runtime, possessions }
+        let (active, held_by_runtime, retains) = Default::default();
+        Self { handle: handles::fresh(), retains, active, held_by_runtime }
     }
 }
 
@@ -82,22 +67,6 @@ impl Named {
             Self::Created(created) => created.device,
         }
     }
-
-    pub fn possessions(&self) -> &Possessions {
-        match self {
-            Self::Primary(device) => &device.primary.possessions,
-            Self::Created(created) => &created.possessions,
-        }
-    }
-
-    pub fn owns(&self, possession: Possession) -> bool {
-        lock(self.possessions()).contains(&possession)
-    }
-}
-
-/// The session, which the driver API does not start unasked.
-pub fn initialized() -> Result<&'static Gpus> {
-    if Gpus::attempted() { Gpus::get() } else { Err(CudaCode::InitializationError.error(NOT_INITIALIZED)) }
 }
 
 pub fn no_context() -> Error {
@@ -105,7 +74,7 @@ pub fn no_context() -> Error {
 }
 
 pub fn named(handle: usize) -> Result<Named> {
-    match initialized()?.contexts.iter().find(|device| device.primary.handle == handle) {
+    match Gpus::get()?.contexts.iter().find(|device| device.primary.handle == handle) {
         Some(device) => Ok(Named::Primary(device)),
         None if handle == 0 => Err(no_context()),
         None => CREATED.get(handle).map(Named::Created).map_err(|error| {
@@ -164,4 +133,15 @@ pub fn pop() -> usize {
         below
     }));
     popped
+}
+
+/// Runs `body` with a context current.
+pub fn within<T>(handle: usize, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    named(handle)?;
+    let (before, device) = (self::handle(), THREAD.with(|thread| thread.device.get()));
+    replace(handle);
+    let outcome = body();
+    CURRENT.set(before);
+    THREAD.with(|thread| thread.device.set(device));
+    outcome
 }

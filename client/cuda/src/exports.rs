@@ -14,7 +14,7 @@ use crate::driver;
 use crate::runtime::{self, Call};
 
 /// The number of the face `libcuda.so.1`. That of a runtime is its version of CUDA.
-pub(crate) const DRIVER: u32 = 1;
+const DRIVER: u32 = 1;
 
 fn call_through(face: u32, per_thread: bool) -> Call {
     Call { major: if face == DRIVER { 13 } else { face }, per_thread, driver: face == DRIVER }
@@ -102,12 +102,17 @@ implement_function!(a: A, b: B, c: C, d: D, e: E, g: G, h: H, i: I, j: J, k: K, 
 
 /// No panic crosses into C.
 fn guard<R: Outcome>(call: Call, function: &str, body: impl FnOnce() -> R) -> R::C {
+    if call.driver
+        && let Err(error) = driver::admit(function)
+    {
+        return R::to_c(Err(error), call, function);
+    }
     let outcome = catch_unwind(AssertUnwindSafe(body));
     R::to_c(outcome.map_err(|_| CudaCode::Unknown.error("this is a bug in simgpu: please report it")), call, function)
 }
 
 /// The entry point for one of a face's public names.
-pub(crate) fn find(face: u32, name: &str) -> Option<*const c_void> {
+fn find(face: u32, name: &str) -> Option<*const c_void> {
     static TABLE: LazyLock<FxHashMap<&str, fn(Call) -> *const c_void>> =
         LazyLock::new(|| runtime::exports().chain(driver::exports()).copied().collect());
     let base = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds"));

@@ -21,6 +21,8 @@
 mod address;
 mod buffer;
 mod capability;
+#[doc(hidden)]
+pub mod closed;
 mod copy;
 mod device;
 mod event;

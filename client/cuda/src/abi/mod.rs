@@ -25,7 +25,7 @@ pub fn check_flags(flags: u32, known: u32) -> Result<()> {
 
 /// Where a result goes.
 #[repr(transparent)]
-pub struct Out<T>(*mut T);
+pub struct Out<T>(pub(crate) *mut T);
 
 impl<T> Out<T> {
     pub fn set(&self, value: T) -> Result<()> {
@@ -67,6 +67,12 @@ impl<T: Default> Out<T> {
 }
 
 impl Out<u8> {
+    /// Writes as much of `text` as fits in `room` bytes with its NUL, and gives the length written.
+    pub fn set_text(&self, text: &str, room: usize) -> Result<usize> {
+        let length = room.checked_sub(1).ok_or_else(|| invalid("there is no room for a string"))?.min(text.len());
+        self.set_bytes(&[&text.as_bytes()[..length], &[0]].concat()).map(|()| length)
+    }
+
     /// For a result whose size depends on CUDA's version or on another argument.
     pub fn set_bytes(&self, bytes: &[u8]) -> Result<()> {
         if self.0.is_null() {

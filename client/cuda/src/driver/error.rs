@@ -4,8 +4,8 @@ use std::ffi::{CStr, c_char};
 
 use simgpu::{CudaCode, Error, Result};
 
+use super::NOT_INITIALIZED;
 use crate::abi::{Out, invalid};
-use crate::current::NOT_INITIALIZED;
 use crate::exports::exports;
 use crate::report;
 use crate::runtime::Call;

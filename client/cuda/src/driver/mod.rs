@@ -1,19 +1,64 @@
-//! The driver API.
+//! The driver API. Each function converts its arguments and calls the runtime's, which hold the logic.
+//!
+//! One that has a runtime function's very arguments is only a row in [`same`]. The first versions of those that took
+//! 32-bit addresses are refused.
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are CUDA's")]
 
+mod context;
+mod copy;
+mod device;
+mod entry;
 mod error;
+mod function;
+mod image;
+mod launch;
+mod legacy;
+mod library;
+mod link;
+mod log;
+mod memory;
+mod module;
+mod owner;
+mod pointer;
+mod same;
+mod stream;
+
+use simgpu::{CudaCode, Result};
 
 pub use self::error::failed;
+pub use self::same::same_as;
 use crate::exports::Export;
+use crate::state::Gpus;
+
+const NOT_INITIALIZED: &str = "cuInit has not been called";
 
 pub fn exports() -> impl Iterator<Item = &'static Export> {
-    [error::EXPORTS].into_iter().flatten()
+    [
+        context::EXPORTS,
+        copy::EXPORTS,
+        device::EXPORTS,
+        entry::EXPORTS,
+        error::EXPORTS,
+        function::EXPORTS,
+        launch::EXPORTS,
+        legacy::EXPORTS,
+        library::EXPORTS,
+        link::EXPORTS,
+        memory::EXPORTS,
+        module::EXPORTS,
+        pointer::EXPORTS,
+        stream::EXPORTS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
-/// Functions that differ from one of the runtime's in name alone.
-const SAME: &[(&str, &str)] = &[("cuDriverGetVersion", "cudaDriverGetVersion")];
-
-pub fn same_as(name: &str) -> Option<&'static str> {
-    SAME.iter().find(|(driver, _)| *driver == name).map(|(_, runtime)| *runtime)
+/// Refuses a function that must wait for `cuInit`, given the path of its implementation.
+pub fn admit(function: &str) -> Result<()> {
+    const ANY_TIME: [&str; 3] = ["::cudaDriverGetVersion", "::driver::entry::", "::driver::error::"];
+    if Gpus::attempted() || ANY_TIME.iter().any(|part| function.contains(part)) {
+        return Ok(());
+    }
+    Err(CudaCode::InitializationError.error(NOT_INITIALIZED))
 }

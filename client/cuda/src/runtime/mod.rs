@@ -59,6 +59,10 @@ impl Call {
     }
 
     pub fn stream(self, handle: usize) -> Result<Arc<Queue>> {
+        // Only the default streams need a current context.
+        if self.driver && handle > 2 {
+            return Gpus::get()?.streams.get(handle);
+        }
         Gpus::get()?.stream(self.context()?, handle, self.per_thread)
     }
 

@@ -1,0 +1,69 @@
+//! Which context each thing that the driver API made belongs to, so that it goes when the context does.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use simgpu::Result;
+
+use crate::abi::Out;
+use crate::current;
+use crate::runtime::{Call, event, memory, stream};
+use crate::state::{Gpus, lock};
+
+static OWNERS: Mutex<BTreeMap<Thing, usize>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Thing {
+    Stream(usize),
+    Event(usize),
+    Module(usize),
+    Memory(u64),
+    HostMemory(u64),
+}
+
+impl Thing {
+    /// Gives it to the current context.
+    pub fn keep(self) {
+        lock(&OWNERS).insert(self, current::handle());
+    }
+
+    pub fn destroy(self, call: Call) -> Result<()> {
+        // Once it is gone its address may be another thread's, so it is forgotten first.
+        let owner = lock(&OWNERS).remove(&self);
+        let destroy = || match self {
+            Self::Stream(handle) => stream::cudaStreamDestroy(call, handle),
+            Self::Event(handle) => event::cudaEventDestroy(call, handle),
+            Self::Module(handle) => super::module::unload(handle),
+            Self::Memory(address) => memory::cudaFree(call, address),
+            Self::HostMemory(address) => memory::cudaFreeHost(call, address),
+        };
+        match owner {
+            Some(owner) => current::within(owner, destroy),
+            None => destroy(),
+        }
+    }
+
+    /// Its context. What the runtime API made belongs to the primary one of its device.
+    pub fn owner(self, ordinal: i32) -> Result<usize> {
+        let owner = lock(&OWNERS).get(&self).copied();
+        owner.map_or_else(|| Ok(Gpus::get()?.context(ordinal)?.primary.handle), Ok)
+    }
+}
+
+/// Calls a function that makes something, for the current context.
+pub fn make<T: Copy + Default>(
+    result: Out<T>,
+    kind: fn(T) -> Thing,
+    function: impl FnOnce(Out<T>) -> Result<()>,
+) -> Result<()> {
+    result.set_with(|| Out::catch(function).inspect(|&made| kind(made).keep()))
+}
+
+pub fn destroy_all(call: Call, context: usize) {
+    let things: Vec<_> =
+        lock(&OWNERS).iter().filter(|(_, owner)| **owner == context).map(|(thing, _)| *thing).collect();
+    for thing in things {
+        // After a fault or a reset, there may be nothing left to destroy.
+        let _ = thing.destroy(call);
+    }
+}

@@ -1,0 +1,53 @@
+//! The functions that differ from one of the runtime's in name alone. Their constants and structs agree.
+
+const SAME: &[(&str, &str)] = &[
+    ("cuDriverGetVersion", "cudaDriverGetVersion"),
+    ("cuDeviceGetCount", "cudaGetDeviceCount"),
+    ("cuDeviceGetAttribute", "cudaDeviceGetAttribute"),
+    ("cuDeviceGetPCIBusId", "cudaDeviceGetPCIBusId"),
+    ("cuDeviceGetByPCIBusId", "cudaDeviceGetByPCIBusId"),
+    ("cuDeviceCanAccessPeer", "cudaDeviceCanAccessPeer"),
+    ("cuDeviceGetP2PAttribute", "cudaDeviceGetP2PAttribute"),
+    ("cuCtxGetDevice", "cudaGetDevice"),
+    ("cuCtxSynchronize", "cudaDeviceSynchronize"),
+    ("cuCtxGetLimit", "cudaDeviceGetLimit"),
+    ("cuCtxSetLimit", "cudaDeviceSetLimit"),
+    ("cuCtxGetCacheConfig", "cudaDeviceGetCacheConfig"),
+    ("cuCtxSetCacheConfig", "cudaDeviceSetCacheConfig"),
+    ("cuCtxGetSharedMemConfig", "cudaDeviceGetSharedMemConfig"),
+    ("cuCtxSetSharedMemConfig", "cudaDeviceSetSharedMemConfig"),
+    ("cuCtxGetStreamPriorityRange", "cudaDeviceGetStreamPriorityRange"),
+    ("cuMemGetInfo_v2", "cudaMemGetInfo"),
+    ("cuMemHostGetFlags", "cudaHostGetFlags"),
+    ("cuMemHostGetDevicePointer_v2", "cudaHostGetDevicePointer"),
+    ("cuStreamSynchronize", "cudaStreamSynchronize"),
+    ("cuStreamQuery", "cudaStreamQuery"),
+    ("cuStreamWaitEvent", "cudaStreamWaitEvent"),
+    ("cuStreamGetFlags", "cudaStreamGetFlags"),
+    ("cuStreamGetPriority", "cudaStreamGetPriority"),
+    ("cuStreamGetDevice", "cudaStreamGetDevice"),
+    ("cuStreamIsCapturing", "cudaStreamIsCapturing"),
+    ("cuStreamAddCallback", "cudaStreamAddCallback"),
+    ("cuLaunchHostFunc", "cudaLaunchHostFunc"),
+    ("cuEventRecord", "cudaEventRecord"),
+    ("cuEventRecordWithFlags", "cudaEventRecordWithFlags"),
+    ("cuEventSynchronize", "cudaEventSynchronize"),
+    ("cuEventQuery", "cudaEventQuery"),
+    ("cuEventElapsedTime", "cudaEventElapsedTime"),
+    ("cuEventElapsedTime_v2", "cudaEventElapsedTime"),
+    ("cuFuncSetAttribute", "cudaFuncSetAttribute"),
+    ("cuFuncSetCacheConfig", "cudaFuncSetCacheConfig"),
+    ("cuFuncSetSharedMemConfig", "cudaFuncSetSharedMemConfig"),
+    ("cuFuncGetParamInfo", "cudaFuncGetParamInfo"),
+    ("cuFuncGetParamCount", "cudaFuncGetParamCount"),
+    ("cuOccupancyMaxActiveBlocksPerMultiprocessor", "cudaOccupancyMaxActiveBlocksPerMultiprocessor"),
+    ("cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"),
+    ("cuOccupancyAvailableDynamicSMemPerBlock", "cudaOccupancyAvailableDynamicSMemPerBlock"),
+    ("cuProfilerStart", "cudaProfilerStart"),
+    ("cuProfilerStop", "cudaProfilerStop"),
+];
+
+/// The runtime's name for a function of the driver's.
+pub fn same_as(name: &str) -> Option<&'static str> {
+    SAME.iter().find(|(driver, _)| *driver == name).map(|(_, runtime)| *runtime)
+}
