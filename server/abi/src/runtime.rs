@@ -79,8 +79,15 @@ pub enum Entries {
 pub type BlocksFn = unsafe extern "C" fn(context: *mut Context, shared: *mut u8, local: *mut u8, first: u32, end: u32);
 
 /// Runs some lanes of one warp until each has suspended or exited.
-pub type RegionFn =
-    unsafe extern "C" fn(context: *mut Context, shared: *mut u8, local: *mut u8, state: *mut u8, warp: u32, lanes: u32);
+/// Returns the [`Control::Next`] that they all have now, or [`SCATTERED`].
+pub type RegionFn = unsafe extern "C" fn(
+    context: *mut Context,
+    shared: *mut u8,
+    local: *mut u8,
+    state: *mut u8,
+    warp: u32,
+    lanes: u32,
+) -> u32;
 
 /// Does what `site` says for the vector whose first lane is at `position`. It does not return from a fault.
 pub type HelperFn =
@@ -96,6 +103,8 @@ pub enum Wait {
     Warp,
     /// At the barrier in their [`Control::Operand`], for [`Control::Threads`].
     Barrier,
+    /// Likewise, with a [`Control::Vote`].
+    Vote,
     /// Likewise, but they go on as soon as they are counted.
     Arrive,
 }
@@ -116,6 +125,12 @@ pub enum Control {
 impl Control {
     pub const COUNT: usize = Control::Stack as usize + 1;
 }
+
+/// In [`Control::Next`], for a thread that has ended.
+pub const EXITED: u32 = u32::MAX;
+
+/// From a [`RegionFn`], if its lanes may not have gone on alike.
+pub const SCATTERED: u32 = EXITED - 1;
 
 /// The start of a warp's state.
 pub type Controls = [[u32; WARP as usize]; Control::COUNT];

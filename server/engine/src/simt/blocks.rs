@@ -16,12 +16,11 @@ impl Runner {
     /// Returns whether it stopped because all the blocks that it could run are polling.
     pub fn run_blocks(&self) -> bool {
         match &self.launch.kernel.code {
-            Code::Fast(run) => {
-                self.run_fast(*run);
-                false
-            }
+            Code::General(regions) if self.launch.kernel.interface.polls => return self.run_polling(regions),
             Code::General(regions) => self.run_general(regions),
+            Code::Fast(run) => self.run_fast(*run),
         }
+        false
     }
 
     fn new_workspace(&self, block: Dim3) -> Workspace {
@@ -39,7 +38,7 @@ impl Runner {
                 hand.start += count;
                 self.check_in(block, [0; 3], None);
                 let (context, shared, local) =
-                    workspace.get_or_insert_with(|| self.new_workspace(block)).enter(self, block);
+                    workspace.get_or_insert_with(|| self.new_workspace(block)).enter(self, block).arguments();
                 // SAFETY: the workspace was laid out for this kernel and this launch.
                 unsafe { run(context, shared, local, block[0], block[0] + count as u32) };
             }
@@ -50,38 +49,63 @@ impl Runner {
         }
     }
 
+    /// Starts the block numbered `number`, in `spare` if there is one.
+    fn start_block(&self, spare: Option<Box<Block>>, number: u64) -> Box<Block> {
+        let index = self.launch.block(number);
+        let mut block = spare.unwrap_or_else(|| Block::new(&self.launch, self.new_workspace(index)));
+        block.start(&self.launch, index);
+        block
+    }
+
+    fn run_general(&self, regions: &[(RegionFn, Wait)]) {
+        let [current, _] = &mut *self.blocks.borrow_mut();
+        for number in std::iter::from_fn(|| self.launch.dealer.deal(self.worker, LARGEST_HAND)).flatten() {
+            let block = self.start_block(current.take(), number);
+            let ended = current.insert(block).run(self, regions);
+            debug_assert!(ended, "only polling makes a block give way");
+        }
+        current.take().into_iter().for_each(|block| block.into_workspace().recycle(&self.launch));
+    }
+
     /// A block that polls for long is parked, and the task turns to parked blocks and to new ones alternately.
-    fn run_general(&self, regions: &[(RegionFn, Wait)]) -> bool {
+    fn run_polling(&self, regions: &[(RegionFn, Wait)]) -> bool {
         let launch = &*self.launch;
-        let (mut current, mut spare) = (self.block.borrow_mut(), self.workspace.borrow_mut());
+        let [current, spare] = &mut *self.blocks.borrow_mut();
         let (mut try_new, mut fruitless) = (false, 0);
         loop {
             let mut start = || {
-                launch.vacancies.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).ok()?;
-                let index = launch.block(launch.dealer.deal(self.worker, 1)?.start);
-                Some(Block::new(launch, spare.take().unwrap_or_else(|| self.new_workspace(index)), index))
+                // A block that has ended keeps its place on the card for the next.
+                if spare.is_none() {
+                    launch.vacancies.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).ok()?;
+                }
+                let number = launch.dealer.deal(self.worker, 1)?.start;
+                Some(self.start_block(spare.take(), number))
             };
-            let resume = || if launch.kernel.interface.polls { launch.parked().pop_front() } else { None };
+            let resume = || launch.parked().pop_front();
             *current = if try_new { start().or_else(resume) } else { resume().or_else(start) };
             let Some(block) = current.as_mut() else { break };
 
             let was_parked = block.has_run();
-            let ended = block.run(self, regions);
-            let block = current.take().expect("it was just run");
-            if ended {
-                launch.vacancies.fetch_add(1, Relaxed);
-                spare.replace(block.into_workspace()).into_iter().for_each(|extra| extra.recycle(launch));
+            if block.run(self, regions) {
+                self.vacate(std::mem::replace(spare, current.take()));
                 (try_new, fruitless) = (false, 0);
                 continue;
             }
             let mut parked = launch.parked();
-            parked.push_back(block);
+            parked.extend(current.take());
             (try_new, fruitless) = (was_parked, if was_parked { fruitless + 1 } else { 0 });
             if fruitless > parked.len() {
                 break;
             }
         }
-        spare.take().into_iter().for_each(|workspace| workspace.recycle(launch));
+        self.vacate(spare.take());
         fruitless > 0
+    }
+
+    fn vacate(&self, ended: Option<Box<Block>>) {
+        if let Some(block) = ended {
+            self.launch.vacancies.fetch_add(1, Relaxed);
+            block.into_workspace().recycle(&self.launch);
+        }
     }
 }

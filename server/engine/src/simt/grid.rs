@@ -32,7 +32,7 @@ pub(super) struct Launch {
     pub host: Arc<dyn Host>,
     pub dealer: Dealer,
     /// Blocks that are polling and that no worker is running, the one that has waited longest first.
-    parked: Mutex<VecDeque<Block>>,
+    parked: Mutex<VecDeque<Box<Block>>>,
     /// How many more blocks may start before one ends.
     pub vacancies: AtomicU32,
     pub stopped: AtomicBool,
@@ -40,7 +40,7 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub fn parked(&self) -> MutexGuard<'_, VecDeque<Block>> {
+    pub fn parked(&self) -> MutexGuard<'_, VecDeque<Box<Block>>> {
         self.parked.lock().expect("nothing panics with this lock")
     }
 

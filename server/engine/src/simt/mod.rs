@@ -1,6 +1,7 @@
 //! Runs compiled kernels. It owns no threads: workers lend theirs to [`Grid::work`].
 
 mod access;
+mod barriers;
 mod blocks;
 mod dealer;
 mod grid;

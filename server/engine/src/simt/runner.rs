@@ -27,8 +27,8 @@ pub struct Runner {
     pub worker: usize,
     /// In use by the fast form.
     pub workspace: RefCell<Option<Workspace>>,
-    /// In use by the general form.
-    pub block: RefCell<Option<Block>>,
+    /// In use by the general form: the block that it runs, and one that has ended.
+    pub blocks: RefCell<[Option<Box<Block>>; 2]>,
     pub tallies: RefCell<Vec<Tally>>,
     interrupt: Cell<*const AtomicBool>,
     yielder: Cell<*const Yielder<(), ()>>,
@@ -102,7 +102,7 @@ impl Task {
             launch: launch.clone(),
             worker,
             workspace: RefCell::default(),
-            block: RefCell::default(),
+            blocks: RefCell::default(),
             tallies: RefCell::default(),
             interrupt: Cell::default(),
             yielder: Cell::default(),

@@ -105,15 +105,22 @@ impl Workspace {
         self.pages.at(self.state)
     }
 
-    /// Gets ready for `runner` to run `block`. Returns the first arguments of the generated functions.
-    pub fn enter(&self, runner: &Runner, block: Dim3) -> (*mut Context, *mut u8, *mut u8) {
+    /// Gets ready for `runner` to run `block`.
+    pub fn enter(&self, runner: &Runner, block: Dim3) -> &Self {
         let head = self.head();
         // SAFETY: the runner that holds a workspace is its only user, and no generated code is running in it.
         unsafe {
             ((*head).runner, (*head).context.block) = (runner, block);
             Head::refresh(head, runner.interrupt());
-            (&raw mut (*head).context, (*head).shared, (*head).local)
         }
+        self
+    }
+
+    /// The first arguments of the generated functions.
+    pub fn arguments(&self) -> (*mut Context, *mut u8, *mut u8) {
+        let head = self.head();
+        // SAFETY: as above.
+        unsafe { (&raw mut (*head).context, (*head).shared, (*head).local) }
     }
 }
 

@@ -39,7 +39,8 @@ pub fn cut(f: &mut Function, waits: &Waits, strays: bool) -> Cuts {
         for (at, inst) in f[id].insts.iter().enumerate() {
             let wait = match inst.op {
                 Op::Barrier(Barrier::Arrive) => Some(Wait::Arrive),
-                Op::Barrier(_) => Some(Wait::Barrier),
+                Op::Barrier(Barrier::Sync) => Some(Wait::Barrier),
+                Op::Barrier(Barrier::Count) => Some(Wait::Vote),
                 Op::WarpSync if apart || waits.rendezvous => Some(Wait::Warp),
                 op => is_call(op).then_some(Wait::Nothing),
             };
@@ -101,7 +102,7 @@ fn parted_blocks(f: &Function, polls: &Cuts, strays: bool) -> Vec<bool> {
 /// meet again. So each block at which lanes may wait meanwhile starts a region too.
 fn keep_lockstep(f: &mut Function, cuts: &mut Cuts) {
     let mut search: Vec<BlockId> =
-        cuts.iter().filter(|cut| !matches!(cut.1, Wait::Barrier)).map(|cut| *cut.0).collect();
+        cuts.iter().filter(|cut| !matches!(cut.1, Wait::Barrier | Wait::Vote)).map(|cut| *cut.0).collect();
     if search.is_empty() {
         return;
     }

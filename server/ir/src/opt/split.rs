@@ -138,7 +138,7 @@ impl Source {
     fn cause(&self, entry: BlockId) -> Option<&Inst> {
         let &[before] = &self.preds[entry.index()][..] else { return None };
         self.f[before].insts.last().filter(|inst| match self.cuts[&entry] {
-            Wait::Barrier | Wait::Arrive | Wait::Warp => true,
+            Wait::Barrier | Wait::Vote | Wait::Arrive | Wait::Warp => true,
             Wait::Nothing => is_call(inst.op),
             Wait::Poll => false,
         })

@@ -2,12 +2,13 @@
 
 use std::mem::offset_of;
 
-use simgpu_abi::{Bounds, Context, Site};
+use simgpu_abi::{Bounds, Context, EXITED, Site};
 use simgpu_ir::Loc;
 use simgpu_ir::opt::{Form, Plan};
 
 use super::Emitter;
 use super::slots::{Slots, state_offsets};
+use super::value::Shaped;
 use crate::llvm::{Builder, Llvm, Machine, Val};
 
 pub struct Emitted {
@@ -25,12 +26,12 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
     let (pointer, word) = (llvm.pointer(), llvm.int(32));
     let (offsets, state_bytes) = state_offsets(plan);
     let mut sites = Vec::new();
-    let (count, params) = match plan.form {
-        Form::Fast { .. } => (1, &[pointer, pointer, pointer, word, word][..]),
-        Form::General => (plan.regions.len(), &[pointer, pointer, pointer, pointer, word, word][..]),
+    let (count, result, params) = match plan.form {
+        Form::Fast { .. } => (1, llvm.void(), &[pointer, pointer, pointer, word, word][..]),
+        Form::General => (plan.regions.len(), word, &[pointer, pointer, pointer, pointer, word, word][..]),
     };
     for index in 0..count {
-        let function = llvm.function(&function_name(index), llvm.void().taking(params), true);
+        let function = llvm.function(&function_name(index), result.taking(params), true);
         machine.attributes.iter().for_each(|attribute| llvm.mark(function, None, attribute));
         // A generic address is a way into a window that does not derive from its pointer here.
         let private = |&i: &u32| params[i as usize] == pointer && !(plan.generic_windows && (i == 1 || i == 2));
@@ -50,7 +51,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             context: function.param(0),
             shared: function.param(1),
             local: function.param(2),
-            slots: Slots::Warp { state: function.param(3), offsets: offsets.clone() },
+            slots: Slots::Lane { args: Vec::new(), results: Vec::new() },
             block_x: word.zero(),
             vector: word.zero(),
             position: word.zero(),
@@ -65,15 +66,19 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             Form::Fast { thins } => {
                 e.slots = e.block_slots(thins);
                 e.count(function.param(3), function.param(4), Emitter::block);
+                b.finish(None);
             }
             Form::General => {
                 e.block_x = b.load(word, b.offset(e.context, offset_of!(Context, block) as i64));
                 e.select_vector(function.param(4));
                 e.mask = e.mask_from(function.param(5));
+                let onward = b.slot(word);
+                e.slots = Slots::Warp { state: function.param(3), offsets: offsets.clone(), lanes: e.mask, onward };
+                e.suspend(&Shaped::scalar(e.i32(EXITED)));
                 e.region(&plan.regions[index]);
+                b.finish(Some(b.load(word, onward)));
             }
         }
-        b.finish(None);
         let known = size_of::<Context>() + sites.len() * size_of::<Bounds>();
         llvm.mark(function, Some(0), &format!("dereferenceable={known}"));
     }

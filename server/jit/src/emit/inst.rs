@@ -30,21 +30,17 @@ impl Operands<'_> {
     }
 }
 
-fn scalar(value: Val) -> Shaped {
-    Shaped { shape: Shape::Block, parts: [value][..].into() }
-}
-
 impl Emitter<'_> {
     pub fn inst(&mut self, it: &Operands) -> Vec<Shaped> {
         let b = self.b;
         self.loc = it.inst.loc;
         let one = match it.inst.op {
-            Op::Const(bits) => scalar(self.int(it.ty().bits()).constant(bits)),
+            Op::Const(bits) => Shaped::scalar(self.int(it.ty().bits()).constant(bits)),
             Op::Pure(op) => self.shaped(op, it.args, it.ty(), it.shape()),
-            Op::Special(special) => scalar(self.special(special)),
+            Op::Special(special) => Shaped::scalar(self.special(special)),
             Op::VariableAddress(index) => {
                 let table = self.fixed_field(b.llvm.pointer(), offset_of!(Context, variables));
-                scalar(b.load_fixed(self.int(64), b.offset(table, 8 * i64::from(index))))
+                Shaped::scalar(b.load_fixed(self.int(64), b.offset(table, 8 * i64::from(index))))
             }
             Op::Load(space, order) | Op::Store(space, order) => return self.access(it, space, order, 0),
             Op::Internal(Internal::Record(number)) => {
@@ -58,17 +54,17 @@ impl Emitter<'_> {
             Op::Ballot => self.ballot(it),
             Op::Shuffle => self.shuffle(it),
             Op::Collective(op) => self.collective(it, op),
-            Op::Timer => scalar(self.ask(Task::Timer)),
-            Op::Clock => scalar(self.ask(Task::Clock)),
+            Op::Timer => Shaped::scalar(self.ask(Task::Timer)),
+            Op::Clock => Shaped::scalar(self.ask(Task::Clock)),
             Op::Service(service) => return self.serve(it, service),
             Op::Internal(Internal::ByLane(number)) => return self.by_lane(it, &self.plan.by_lane[number as usize]),
             Op::Internal(Internal::Position) => {
                 self.by_rows(it.shape(), |e, row| b.add(e.position, e.i32(row * e.row_lanes)))
             }
             Op::Internal(Internal::Argument(offset)) => {
-                scalar(b.load_fixed(self.int(it.ty().bits()), b.offset(self.params(), offset.into())))
+                Shaped::scalar(b.load_fixed(self.int(it.ty().bits()), b.offset(self.params(), offset.into())))
             }
-            Op::Internal(Internal::LocalBytes) => scalar(self.local_bytes()),
+            Op::Internal(Internal::LocalBytes) => Shaped::scalar(self.local_bytes()),
             Op::Internal(Internal::Restore(slot)) => self.restore(slot),
             _ => {
                 self.effect(it);

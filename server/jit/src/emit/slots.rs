@@ -1,13 +1,13 @@
 //! Where values wait between regions.
 
 use rustc_hash::FxHashMap;
-use simgpu_abi::{Control, WARP};
+use simgpu_abi::{Control, EXITED, SCATTERED, WARP};
 use simgpu_ir::opt::{Plan, Region, Shape};
 use simgpu_ir::{Internal, Op};
 
 use super::Emitter;
 use super::value::{Parts, Shaped};
-use crate::llvm::{Ty, Val};
+use crate::llvm::{Int, Ty, Val};
 
 pub enum Slots {
     /// The fast form's, on the stack.
@@ -22,7 +22,14 @@ pub enum Slots {
         survivors: Option<Val>,
     },
     /// The general form's, all varying, in the warp's state.
-    Warp { state: Val, offsets: Vec<u32> },
+    Warp {
+        state: Val,
+        offsets: Vec<u32>,
+        /// Those that started the region.
+        lanes: Val,
+        /// The place for what the region returns.
+        onward: Val,
+    },
     /// While one lane runs alone: its arguments, and the places for its results.
     Lane { args: Vec<Val>, results: Vec<Val> },
 }
@@ -71,7 +78,7 @@ impl Emitter<'_> {
                 found.insert(slot, b.load(b.llvm.int(ty.bits()), arrays[slot as usize][0]));
             }
         }
-        b.store(b.llvm.int(32).constant(u64::MAX), *next);
+        b.store(b.llvm.int(32).constant(EXITED.into()), *next);
         *next
     }
 
@@ -96,7 +103,7 @@ impl Emitter<'_> {
             Slots::Block { arrays, .. } => {
                 (part, self.b.element(self.stored_type(part), arrays[slot as usize][i], index))
             }
-            Slots::Warp { state, offsets } => (part, self.b.offset(*state, offsets[slot as usize].into())),
+            Slots::Warp { state, offsets, .. } => (part, self.b.offset(*state, offsets[slot as usize].into())),
             Slots::Lane { .. } => unreachable!("a lane's slots are not the plan's"),
         };
         self.part_types(ty, shape).into_iter().enumerate().map(place).collect()
@@ -104,7 +111,7 @@ impl Emitter<'_> {
 
     pub fn restore(&self, slot: u32) -> Shaped {
         if let Slots::Lane { args, .. } = &self.slots {
-            return Shaped { shape: Shape::Uniform, parts: [args[slot as usize]][..].into() };
+            return Shaped::scalar(args[slot as usize]);
         }
         let shape = self.plan.slots[slot as usize].1;
         let load = |(part, at): (Ty, Val)| self.b.bitcast(self.b.load(self.stored_type(part), at), part);
@@ -131,8 +138,20 @@ impl Emitter<'_> {
     }
 
     pub fn suspend(&self, region: &Shaped) {
-        let Slots::Block { next, .. } = self.slots else { return self.save(Control::Next as u32, region) };
-        self.b.store(region.parts[0], next);
+        let b = self.b;
+        match self.slots {
+            Slots::Block { next, .. } => _ = b.store(region.parts[0], next),
+            Slots::Warp { lanes, onward, .. } => {
+                self.save(Control::Next as u32, region);
+                let targets = self.vector(region);
+                let first = b.extract(targets, b.builtin("cttz", &[self.bits(self.mask), self.int(1).constant(1)]));
+                let first = if region.shape.is_uniform() { region.parts[0] } else { first };
+                let alike = self.active(b.compare(Int::LLVMIntEQ, targets, b.splat(first, self.lanes)));
+                let together = b.compare(Int::LLVMIntEQ, self.bits(alike), self.bits(lanes));
+                b.store(b.select(together, first, self.i32(SCATTERED)), onward);
+            }
+            Slots::Lane { .. } => unreachable!("a lane by itself only reads"),
+        }
         if let Some(at) = self.survivors() {
             self.b.store(self.bits(self.mask), at);
         }

@@ -18,6 +18,10 @@ pub struct Shaped {
 }
 
 impl Shaped {
+    pub fn scalar(value: Val) -> Shaped {
+        Shaped { shape: Shape::Block, parts: smallvec![value] }
+    }
+
     pub fn varying(vector: Val) -> Shaped {
         Shaped { shape: Shape::Varying, parts: smallvec![vector] }
     }
