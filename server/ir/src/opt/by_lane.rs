@@ -1,13 +1,14 @@
 //! Finds loops that run faster one lane at a time, and moves each into a function of its own.
 //!
 //! When each thread walks its own stretch of memory for its own number of trips, as over the rows of a sparse matrix,
-//! a vector does nothing but gather, with most of its lanes idle. Such code only reads, so no order of lanes can show.
+//! a vector does nothing but gather, with most of its lanes idle. Such code has only plain accesses to global memory,
+//! and its lanes are out of step anyway, so their order can show only in a race.
 
 use rustc_hash::FxHashMap;
 
+use super::Region;
 use super::dead::incoming;
 use super::schedule::Step;
-use super::{Region, Shape};
 use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Space, Terminator, Values};
 
 /// Scalar code loses once there are more instructions than this for each gather.
@@ -17,7 +18,7 @@ const WORK_PER_GATHER: usize = 8;
 pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>) {
     let mut step = 0;
     while step < region.schedule.steps.len() {
-        match region.schedule.same_lanes[step].filter(|&end| pays(region, step, end)) {
+        match region.schedule.reunion[step].filter(|&end| pays(region, step, end)) {
             Some(end) => {
                 let blocks = stretch(region, step, end);
                 let [from, to] = [step, end].map(|step| region.schedule.steps[step].block());
@@ -43,37 +44,55 @@ fn stretch(region: &Region, start: usize, end: usize) -> Vec<BlockId> {
 }
 
 fn pays(region: &Region, start: usize, end: usize) -> bool {
-    if !region.schedule.steps[start..end].iter().any(|step| matches!(step, Step::Repeat(_))) {
+    let (f, schedule) = (&region.function, &region.schedule);
+    let repeat = |step: usize| schedule.step_of[schedule.steps[step].block().index()]..step;
+    let loops: Vec<_> =
+        (start..end).filter(|&step| matches!(schedule.steps[step], Step::Repeat(_))).map(repeat).collect();
+    if loops.is_empty() {
         return false;
     }
-    let (f, blocks) = (&region.function, stretch(region, start, end));
+    let blocks = stretch(region, start, end);
+    let around = |id: BlockId| loops.iter().find(move |steps| steps.contains(&schedule.step_of[id.index()]));
     let insts = || blocks.iter().flat_map(|&id| &f[id].insts);
-    let reads =
-        |inst: &&Inst| matches!(inst.op, Op::Load(Space::Global | Space::Generic, Order::Plain | Order::ReadOnly));
-    if !insts().all(|inst| inst.op.is_pure() || reads(&inst)) {
+    let accesses = || {
+        blocks
+            .iter()
+            .flat_map(|&id| f[id].insts.iter().map(move |inst| (id, inst)))
+            .filter(|(_, inst)| !inst.op.is_pure())
+    };
+    let plain = |op| match op {
+        Op::Load(space, order) | Op::Store(space, order) => space == Space::Global && order != Order::Volatile,
+        _ => false,
+    };
+    let address = |inst: &Inst| region.shapes[inst.args[0].index()];
+    // An access in rows before or after the loops is better left to the vector.
+    if !accesses()
+        .all(|(id, inst)| plain(inst.op) && (around(id).is_some() || address(inst).step().is_none_or(|step| step == 0)))
+    {
         return false;
     }
-    let scattered = |inst: &&Inst| matches!(region.shapes[inst.args[0].index()], Shape::Indexed(_) | Shape::Varying);
-    let gathers = insts().filter(reads).filter(scattered).count();
+    let gathers: Vec<&Inst> = accesses().map(|(_, inst)| inst).filter(|inst| address(inst).step().is_none()).collect();
 
     // What the loads decide. A search is better off in a vector, whose lanes wait for memory together.
     let (incoming, mut loaded) = (incoming(f), vec![false; f.types.len()]);
-    for _ in 0..2 {
-        for block in blocks.iter().map(|&id| &f[id]) {
-            for param in &block.params {
-                loaded[param.index()] = incoming[param.index()].iter().any(|arg| loaded[arg.index()]);
-            }
-            for inst in &block.insts {
-                let tainted = reads(&inst) || inst.args.iter().any(|arg| loaded[arg.index()]);
-                inst.results.iter().for_each(|result| loaded[result.index()] = tainted);
-            }
+    for block in blocks.iter().chain(&blocks).map(|&id| &f[id]) {
+        for param in &block.params {
+            loaded[param.index()] = incoming[param.index()].iter().any(|arg| loaded[arg.index()]);
+        }
+        for inst in &block.insts {
+            let tainted = !inst.op.is_pure() || inst.args.iter().any(|arg| loaded[arg.index()]);
+            inst.results.iter().for_each(|result| loaded[result.index()] = tainted);
         }
     }
-    let conditions =
-        || blocks.iter().filter_map(|&id| if let Terminator::Branch(on, _) = f[id].end { Some(on) } else { None });
-    let walks = insts().filter(reads).filter(scattered).any(|inst| !loaded[inst.args[0].index()]);
-    let uneven = conditions().any(|on| !region.shapes[on.index()].is_uniform());
-    walks && uneven && !conditions().any(|on| loaded[on.index()]) && insts().count() <= gathers * WORK_PER_GATHER
+    let walks = gathers.iter().any(|inst| !loaded[inst.args[0].index()]);
+    let leaves_unevenly = |&id: &BlockId| match (&f[id].end, around(id)) {
+        (Terminator::Branch(on, edges), Some(steps)) => {
+            !region.shapes[on.index()].is_uniform()
+                && edges.iter().any(|edge| schedule.step_of[edge.to.index()] > steps.end)
+        }
+        _ => false,
+    };
+    walks && blocks.iter().any(leaves_unevenly) && insts().count() <= gathers.len() * WORK_PER_GATHER
 }
 
 /// Replaces `from`'s terminator and `blocks`, which all lead to `to`, by one instruction. Returns what it runs:

@@ -1,5 +1,7 @@
 //! Gives every value of a kernel's regions its shape.
 
+use simgpu_abi::Control;
+
 use super::dead::incoming;
 use super::schedule::{Frontiers, Schedule, Step, suspension};
 use super::shape::{Facts, Rules, Shape};
@@ -89,6 +91,11 @@ impl<'a> Divergence<'a> {
             }
             for inst in &self.f[id].insts {
                 match inst.op {
+                    // It holds a count, and not what was saved.
+                    Op::Internal(Internal::Save(slot)) if slot == Control::Vote as u32 => {
+                        let slot = &mut slots[slot as usize];
+                        set(slot, slot.or(Some(Facts::of(Shape::Block))));
+                    }
                     Op::Internal(Internal::Save(slot)) => {
                         if let Some(saved) = self.facts[inst.args[0].index()] {
                             let slot = &mut slots[slot as usize];

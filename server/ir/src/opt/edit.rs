@@ -62,6 +62,13 @@ impl Function {
         self.blocks.iter().map(|block| block.insts.len() + 1).sum()
     }
 
+    /// Every operand, of instructions and of terminators.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.insts()
+            .flat_map(|inst| inst.args.iter().copied())
+            .chain(self.blocks.iter().flat_map(|block| block.end.uses()))
+    }
+
     /// The instruction that defines each value of a function in SSA form; none for a parameter.
     pub fn definitions(&self) -> Vec<Option<&Inst>> {
         let mut defs = vec![None; self.types.len()];

@@ -70,6 +70,8 @@ pub struct Plan {
     pub frame_bytes: u32,
     pub calls: bool,
     pub polls: bool,
+    /// It is in the fast form, and has no way to tell when one block's writes reach another.
+    pub unordered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,6 +124,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
         frame_bytes: prepared.frame_bytes(),
         calls: prepared.calls(),
         polls: prepared.polls(),
+        unordered: form != Form::General && !waits::orders_blocks(&prepared.functions[0].1),
     })
 }
 
@@ -182,7 +185,7 @@ impl Prepared {
         let plain = |inst: &crate::Inst| match inst.op {
             Op::Barrier(kind) => {
                 let [id, threads] = [0, 1].map(|i| constants[inst.args[i].index()]);
-                kind == Barrier::Sync && id == Some(0) && threads == Some(0)
+                kind != Barrier::Arrive && id == Some(0) && threads == Some(0)
             }
             _ => true,
         };

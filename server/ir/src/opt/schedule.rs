@@ -30,7 +30,9 @@ pub struct Schedule {
     pub step_of: Vec<usize>,
     /// For a loop's header, its [`Step::Repeat`].
     pub repeat_of: Vec<Option<usize>>,
-    /// By step: a later step that just the same lanes reach.
+    /// By step: the first later one that all its lanes come to, if no others can join them on the way.
+    pub reunion: Vec<Option<usize>>,
+    /// Those of the reunions that no other lanes come to.
     pub same_lanes: Vec<Option<usize>>,
     /// The steps before this one are those that can lead to a suspension.
     pub suspending_steps: usize,
@@ -67,6 +69,7 @@ impl Schedule {
         let mut schedule = Schedule {
             step_of: vec![0; f.blocks.len()],
             repeat_of: vec![None; f.blocks.len()],
+            reunion: Vec::new(),
             same_lanes: Vec::new(),
             suspending_steps: steps.iter().filter(|step| suspends[step.block().index()]).count(),
             steps,
@@ -80,8 +83,12 @@ impl Schedule {
         let dominators = Dominators::new(&cfg);
         let mut claimed = vec![false; schedule.steps.len()];
         for step in 0..schedule.steps.len() {
-            let same = schedule.reunion(f, &loops, &dominators, step);
-            schedule.same_lanes.push(same.filter(|&later| !std::mem::replace(&mut claimed[later], true)));
+            let reunion = schedule.find_reunion(f, &loops, &dominators, step);
+            let alone =
+                |&later: &usize| dominators.dominates(schedule.steps[step].block(), schedule.steps[later].block());
+            let same = reunion.filter(alone).filter(|&later| !std::mem::replace(&mut claimed[later], true));
+            schedule.reunion.push(reunion);
+            schedule.same_lanes.push(same);
         }
         schedule
     }
@@ -92,19 +99,19 @@ impl Schedule {
         if step > from { step } else { self.repeat_of[to.index()].expect("only a back edge goes to an earlier block") }
     }
 
-    /// The first block of the same loop that all the lanes of `start`, and no others, must come to.
-    fn reunion(&self, f: &Function, loops: &Loops, dominators: &Dominators, start: usize) -> Option<usize> {
+    /// The first block of the same loop that all the lanes of `start` must come to.
+    fn find_reunion(&self, f: &Function, loops: &Loops, dominators: &Dominators, start: usize) -> Option<usize> {
         let Step::Block(first) = self.steps[start] else { return None };
         let home = loops.innermost[first.index()];
         let end = home.and_then(|id| self.repeat_of[loops.all[id].header.index()]).unwrap_or(usize::MAX);
         let mut ahead = BTreeSet::from([start]);
         while let Some(step) = ahead.pop_first() {
             let Step::Block(block) = self.steps[step] else { continue };
-            if !dominators.dominates(first, block) {
-                return None;
-            }
             if step != start && ahead.is_empty() && loops.innermost[block.index()] == home {
                 return Some(step);
+            }
+            if !dominators.dominates(first, block) {
+                return None;
             }
             ahead.extend(f[block].end.edges().iter().map(|edge| self.target(step, edge.to)));
             if f[block].end.edges().is_empty() || ahead.last().is_some_and(|&last| last >= end) {

@@ -191,8 +191,8 @@ impl Source {
             for value in self.kept(target).into_iter().filter(unsaved) {
                 b.save(slots.of_value(self.id, value, self.f.ty(value)), value);
             }
-            for (slot, &arg) in (Control::Operand as u32..).zip(cause.iter().filter(|_| general).flat_map(|i| &i.args))
-            {
+            let operands = (Control::Operand as u32..).zip(cause.iter().flat_map(|inst| &inst.args));
+            for (slot, &arg) in operands.filter(|&(slot, _)| general || slot == Control::Vote as u32) {
                 let word = b.resize(arg, Type::B32);
                 b.save(slot, word);
             }

@@ -10,7 +10,7 @@ use super::loops::{Loop, Loops, normalise};
 use super::schedule::{Schedule, Step};
 use super::shape::Rules;
 use super::ssa;
-use crate::{Block, BlockId, Function, Op, Terminator, Value};
+use crate::{Block, BlockId, Function, Op, Order, Space, Terminator, Value};
 
 pub struct Waits {
     /// The headers of the polling loops.
@@ -99,4 +99,15 @@ fn has_rendezvous(f: &Function, rules: Rules) -> bool {
     }
     let meets_elsewhere = |step: usize| waiting[step].iter().any(|&other| !ahead[other].is_subset(&ahead[step]));
     (0..ahead.len()).any(|step| ahead[step].contains(&step) && meets_elsewhere(step))
+}
+
+/// Whether `f` has any of the operations by which one block can publish its writes, or learn of another's.
+pub fn orders_blocks(f: &Function) -> bool {
+    let used: BTreeSet<Value> = f.uses().collect();
+    f.insts().any(|inst| match inst.op {
+        Op::Load(Space::Shared, _) | Op::Store(Space::Shared, _) | Op::Atomic(Space::Shared, _) => false,
+        Op::Load(_, order) | Op::Store(_, order) => order == Order::Volatile,
+        Op::Atomic(..) => used.contains(&inst.results[0]),
+        op => matches!(op, Op::Fence | Op::Service(_)),
+    })
 }

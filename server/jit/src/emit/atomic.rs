@@ -1,8 +1,7 @@
 //! Atomics. A block runs on one core, so in shared memory they are plain arithmetic, lane by lane.
 
 use simgpu_abi::{Access, AccessKind, Space};
-use simgpu_ir::opt::Form;
-use simgpu_ir::{AtomicOp, Op, Order, Pure, Round, Sign, Type};
+use simgpu_ir::{AtomicOp, Pure, Round, Sign, Type};
 
 use super::Emitter;
 use super::bounds::Located;
@@ -40,44 +39,38 @@ impl Emitter<'_> {
             })
         };
 
-        let old = if (op, space, it.wanted) == (AtomicOp::Add, Space::Global, false) && self.may_tally() {
-            let (located, private) = self.locate_tally(target.access, address);
-            let add = |e: &mut Self, locked| {
-                match combined {
-                    Some((_, total)) => _ = e.update(Update { locked, ..update }, located.pointers, &[total]),
-                    None => _ = lane_by_lane(e, &located, Update { locked, ..update }),
-                }
-                Vec::new()
+        let old =
+            if (op, space, it.wanted) == (AtomicOp::Add, Space::Global, false) && self.plan.unordered && !self.quick {
+                let (located, private) = self.locate_tally(target.access, address);
+                let add = |e: &mut Self, locked| {
+                    match combined {
+                        Some((_, total)) => _ = e.update(Update { locked, ..update }, located.pointers, &[total]),
+                        None => _ = lane_by_lane(e, &located, Update { locked, ..update }),
+                    }
+                    Vec::new()
+                };
+                self.either(private, |e| add(e, false), |e| add(e, true))
+            } else if let Some((own, total)) = combined {
+                let at = self.locate_rows(target, address, &[])[0];
+                let old = self.update(update, at, &[total]);
+                vec![b.add(b.splat(old, self.lanes), self.sums_below(own))]
+            } else if address.shape.is_uniform() && space == Space::Global {
+                let (at, value) = (self.locate_rows(target, address, &[])[0], b.slot(self.int(ty.bits())));
+                let mut olds = Vec::new();
+                self.swap_in(at, ty, |e, old| {
+                    b.store(old, value);
+                    let unlocked = Update { locked: false, ..update };
+                    olds = e.each_lane(&operands, &outputs, false, |e, _, operands| {
+                        vec![e.update(unlocked, value, operands)]
+                    });
+                    b.load(old.ty(), value)
+                });
+                olds
+            } else {
+                let located = self.locate_lanes(target, address);
+                lane_by_lane(self, &located, update)
             };
-            self.either(private, |e| add(e, false), |e| add(e, true))
-        } else if let Some((own, total)) = combined {
-            let at = self.locate_rows(target, address, &[])[0];
-            let old = self.update(update, at, &[total]);
-            vec![b.add(b.splat(old, self.lanes), self.sums_below(own))]
-        } else if address.shape.is_uniform() && space == Space::Global {
-            let (at, value) = (self.locate_rows(target, address, &[])[0], b.slot(self.int(ty.bits())));
-            let mut olds = Vec::new();
-            self.swap_in(at, ty, |e, old| {
-                b.store(old, value);
-                let unlocked = Update { locked: false, ..update };
-                olds =
-                    e.each_lane(&operands, &outputs, false, |e, _, operands| vec![e.update(unlocked, value, operands)]);
-                b.load(old.ty(), value)
-            });
-            olds
-        } else {
-            let located = self.locate_lanes(target, address);
-            lane_by_lane(self, &located, update)
-        };
         Shaped::varying(old.first().copied().unwrap_or(operands[0].ty().zero()))
-    }
-
-    /// Whether additions may wait in a private sum: nothing in the kernel promises that others see them sooner.
-    fn may_tally(&self) -> bool {
-        let orders =
-            |op| matches!(op, Op::Fence | Op::Service(_) | Op::Store(Space::Global | Space::Generic, Order::Volatile));
-        let mut insts = self.plan.regions.iter().flat_map(|region| region.function.insts());
-        !self.quick && self.plan.form != Form::General && !insts.any(|inst| orders(inst.op))
     }
 
     /// For each lane, the sum of the lanes below it.

@@ -60,9 +60,7 @@ impl Emitter<'_> {
             loops: BTreeMap::new(),
             done: self.b.label(),
         };
-        let uses =
-            f.insts().flat_map(|inst| inst.args.iter().copied()).chain(f.blocks.iter().flat_map(|b| b.end.uses()));
-        uses.for_each(|value| walk.used[value.index()] = true);
+        f.uses().for_each(|value| walk.used[value.index()] = true);
         region.schedule.same_lanes.iter().flatten().for_each(|&step| walk.inherits[step] = true);
 
         let outer_mask = self.mask;

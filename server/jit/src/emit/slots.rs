@@ -78,6 +78,7 @@ impl Emitter<'_> {
                 found.insert(slot, b.load(b.llvm.int(ty.bits()), arrays[slot as usize][0]));
             }
         }
+        b.store(b.llvm.int(32).zero(), arrays[Control::Vote as usize][0]);
         b.store(b.llvm.int(32).constant(EXITED.into()), *next);
         *next
     }
@@ -127,6 +128,15 @@ impl Emitter<'_> {
             self.b.store(value.parts[0], results[slot as usize]);
             return;
         }
+        if let Slots::Block { arrays, .. } = &self.slots
+            && slot == Control::Vote as u32
+        {
+            let (b, total, votes) = (self.b, arrays[slot as usize][0], self.vector(value));
+            let count =
+                b.builtin("ctpop", &[self.bits(self.active(b.compare(Int::LLVMIntNE, votes, votes.ty().zero())))]);
+            b.store(b.add(b.load(self.int(32), total), b.resize(count, 32, false)), total);
+            return;
+        }
         let mut parts = self.convert(value, self.plan.slots[slot as usize].1);
         // The warp's other lanes may be waiting elsewhere, with values of their own.
         if let Slots::Warp { .. } = self.slots {
@@ -150,7 +160,7 @@ impl Emitter<'_> {
                 let together = b.compare(Int::LLVMIntEQ, self.bits(alike), self.bits(lanes));
                 b.store(b.select(together, first, self.i32(SCATTERED)), onward);
             }
-            Slots::Lane { .. } => unreachable!("a lane by itself only reads"),
+            Slots::Lane { .. } => unreachable!("a lane by itself does not suspend"),
         }
         if let Some(at) = self.survivors() {
             self.b.store(self.bits(self.mask), at);
