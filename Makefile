@@ -1,8 +1,11 @@
-# make demo      build, then run SAXPY on a simulated Tesla K20X
-# make test      run every test
-# make lint      rustfmt, clippy, ruff and mypy
-# make install   install under PREFIX
-# make bench     time simgpu against the OpenCL runtimes for CPUs; BENCH holds options for bench/compare
+# make demo               build, then run SAXPY on a simulated Tesla K20X
+# make test               run every test
+# make conformance        run Numba's CUDA tests, and programs for numba-cuda, PyCUDA and cudarc
+# make conformance-quick  run a part of Numba's tests
+# make tables             rewrite the tables in docs/compatibility.md
+# make lint               rustfmt, clippy, ruff and mypy
+# make install            install under PREFIX
+# make bench              time simgpu against the OpenCL runtimes for CPUs; BENCH holds options for bench/compare
 #
 # Each installs what it lacks, through scripts/setup. PROFILE=dev gives a quicker build of slower programs.
 
@@ -18,7 +21,7 @@ cuda13 = $(SIMGPU_TOOLS)/cuda13/nvidia/cu13
 # The shell does not expand the tilde of PREFIX=~/dir in quotes.
 root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
 
-.PHONY: build demo test lint install bench
+.PHONY: build demo test conformance conformance-quick tables lint install bench
 
 build:
 	@scripts/setup build
@@ -40,6 +43,28 @@ test:
 	BUF="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/buf")" \
 	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::)
 
+toolkit12 = $(SIMGPU_TOOLS)/toolkit12
+numba_suite = CUDA_HOME="$(toolkit12)" NUMBA_CUDA_INCLUDE_PATH="$(toolkit12)/include" \
+	"$(built)/simgpu" run --device k20x:2 -- "$(SIMGPU_TOOLS)/numba/bin/python" tests/conformance/numba_suite.py
+
+conformance: build
+	@scripts/setup numba
+	@scripts/setup clients
+	"$(built)/simgpu" run -- "$(SIMGPU_TOOLS)/numba-cuda/bin/python" tests/clients/with_numba.py
+	"$(built)/simgpu" run -- "$(SIMGPU_TOOLS)/pycuda/bin/python" tests/clients/with_pycuda.py
+	"$(built)/simgpu" run -- cargo run --locked --manifest-path tests/clients/cudarc/Cargo.toml \
+		--target-dir "$(CARGO_TARGET_DIR)/cudarc"
+	$(numba_suite)
+
+conformance-quick: build
+	@scripts/setup numba
+	$(numba_suite) cudadrv cudapy.test_sync cudapy.test_warp_ops cudapy.test_cooperative_groups
+
+tables:
+	@scripts/setup build
+	cargo build --locked --workspace
+	SIMGPU_WRITE_TABLES=1 cargo test --locked --workspace --test cuda compatibility
+
 lint:
 	@scripts/setup build
 	@scripts/setup lint
@@ -47,12 +72,12 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/compare
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
-		bench/compare scripts/conda_install.py
+		bench/compare scripts/conda_install.py tests/conformance
 
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"
 	install -D -t "$(root)/libexec/simgpu" "$(built)/simgpu-engine" "$(built)/simgpu-compile"
-	install -D -t "$(root)/lib/simgpu" "$(built)/libsimgpu_cuda.so" "$(built)"/libcudart.so.* "$(built)/libcuda.so.1"
+	install -D -t "$(root)/lib/simgpu" "$(built)"/libsimgpu_*.so "$(built)"/libcudart.so.* "$(built)/libcuda.so.1"
 	ln -sf libcuda.so.1 "$(root)/lib/simgpu/libcuda.so"
 	[ ! -d "$(cuda13)" ] || ln -sfn "$(cuda13)" "$(root)/libexec/simgpu/cuda"
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 const CORE: &str = "libsimgpu_cuda.so";
-
+const LINE_INFO: &str = "libsimgpu_line_info.so";
 const DRIVER: &str = "libcuda.so.1";
 
 /// Each face's SONAME, its number in `exports.rs`, and its list of functions.
@@ -39,6 +39,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             .arg("-Wl,-rpath,$ORIGIN,--no-as-needed")
             .arg(&stand_in))?;
     }
+    let flags = ["-O2", "-fno-builtin", "-Wl,--version-script=faces/line_info.map", "-ldl"];
+    run(link(LINE_INFO, &artifacts.join(LINE_INFO)).arg("faces/line_info.c").args(flags))?;
+
     // `-lcuda` looks for this name, and so do some programs.
     let short = artifacts.join("libcuda.so");
     if !short.is_symlink() {

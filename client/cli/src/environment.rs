@@ -12,8 +12,9 @@ use simgpu::{Address, CAPABILITY_VARIABLE, DEVICES_VARIABLE, Options, SERVER_VAR
 use crate::layout::Layout;
 use crate::{Target, compiler};
 
-/// Preloading beats a program's own `DT_RPATH`, which the library path does not.
-const PRELOADED: [&str; 2] = ["libcudart.so.13", "libcudart.so.12"];
+/// Preloading beats a program's own `DT_RPATH`, which the library path does not. The last gives `-lineinfo` to the
+/// compilers that a program calls as libraries.
+const PRELOADED: [&str; 3] = ["libcudart.so.13", "libcudart.so.12", "libsimgpu_line_info.so"];
 
 /// nvcc links the runtime statically by default. With `-lineinfo` a fault can name its line, and even a build that
 /// asks for machine code alone carries its PTX. Asking for a `-gencode` instead would break `nvcc -ptx`, and any code

@@ -5,6 +5,7 @@ mod compiler;
 mod daemon;
 mod environment;
 mod layout;
+mod needs;
 mod run;
 
 use std::process::ExitCode;

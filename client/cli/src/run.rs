@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::child::Signals;
 use crate::daemon::PrivateDaemon;
 use crate::layout::Layout;
-use crate::{Target, compiler, environment};
+use crate::{Target, compiler, environment, needs};
 
 /// A socket's whole path must fit in 107 bytes.
 const MAX_TEMP_PATH_BYTES: usize = 80;
@@ -70,7 +70,9 @@ impl Run {
             }
             program = executable;
         }
-        signals.run(Command::new(program).args(arguments).envs(variables))
+        let status = signals.run(Command::new(&program).args(arguments).envs(variables))?;
+        needs::explain(&program, status);
+        Ok(status)
     }
 }
 

@@ -81,6 +81,7 @@ fn env_serves_a_plain_build_from_an_installed_copy() {
     for (place, name) in [
         ("bin", "simgpu"),
         ("lib/simgpu", "libsimgpu_cuda.so"),
+        ("lib/simgpu", "libsimgpu_line_info.so"),
         ("lib/simgpu", "libcudart.so.12"),
         ("lib/simgpu", "libcudart.so.13"),
     ] {

@@ -4,7 +4,11 @@
 //! To add a test, put a program that checks itself in `programs/`, and name it in `runtime.rs`.
 
 mod cli;
+mod clients;
+mod compatibility;
+mod driver;
 mod examples;
 mod runtime;
 mod sdk;
+mod static_runtime;
 mod support;

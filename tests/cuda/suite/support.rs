@@ -25,6 +25,23 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
+/// Where `scripts/setup` installs.
+pub fn tools() -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").map_or(env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    env::var_os("SIMGPU_TOOLS").map_or(cache.join("simgpu-tools"), PathBuf::from)
+}
+
+/// Outside CI, a test without its tool is skipped, loudly.
+pub fn installed(tool: PathBuf, name: &str) -> Option<PathBuf> {
+    if !tool.is_file() {
+        assert!(env::var("CI").as_deref() != Ok("true"), "{name} is missing");
+        // Unlike `eprintln!`, this is not captured.
+        let _ = writeln!(io::stderr(), "SKIPPED for want of {name}: run `scripts/setup test`");
+        return None;
+    }
+    Some(tool)
+}
+
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub enum Compiler {
     Nvcc12,
@@ -33,23 +50,15 @@ pub enum Compiler {
 }
 
 impl Compiler {
-    /// Where its variable says, or where `scripts/setup` puts it. Outside CI, a test without it is skipped, loudly.
+    /// Where its variable says, or where `scripts/setup` puts it.
     pub fn path(self) -> Option<PathBuf> {
-        let cache = env::var_os("XDG_CACHE_HOME").map_or(env::home_dir()?.join(".cache"), PathBuf::from);
-        let tools = env::var_os("SIMGPU_TOOLS").map_or(cache.join("simgpu-tools"), PathBuf::from);
+        let tools = tools();
         let (variable, usual) = match self {
             Self::Nvcc12 => ("NVCC12", tools.join("cuda12/bin/nvcc")),
             Self::Nvcc13 => ("NVCC", tools.join("cuda13/nvidia/cu13/bin/nvcc")),
             Self::Clang => ("CLANG", "/usr/bin/clang++-22".into()),
         };
-        let path = env::var_os(variable).map_or(usual, PathBuf::from);
-        if !path.is_file() {
-            assert!(env::var("CI").as_deref() != Ok("true"), "{self:?} is missing: set {variable}");
-            // Unlike `eprintln!`, this is not captured.
-            let _ = writeln!(io::stderr(), "SKIPPED for want of {self:?}: run `scripts/setup test`, or set {variable}");
-            return None;
-        }
-        Some(path)
+        installed(env::var_os(variable).map_or(usual, PathBuf::from), &format!("{self:?} (${variable})"))
     }
 
     /// Builds `programs/NAME.cu` under `simgpu run`, as a user's Makefile would.
