@@ -20,6 +20,7 @@ mod code;
 mod commands;
 mod error;
 pub mod launch;
+pub mod texture;
 
 use std::ops::Range;
 

@@ -113,8 +113,9 @@ fn guard<R: Outcome>(call: Call, function: &str, body: impl FnOnce() -> R) -> R:
 
 /// The entry point for one of a face's public names.
 fn find(face: u32, name: &str) -> Option<*const c_void> {
-    static TABLE: LazyLock<FxHashMap<&str, fn(Call) -> *const c_void>> =
-        LazyLock::new(|| runtime::exports().chain(driver::exports()).copied().collect());
+    static TABLE: LazyLock<FxHashMap<&str, fn(Call) -> *const c_void>> = LazyLock::new(|| {
+        runtime::exports().chain(driver::exports()).chain(crate::texture::exports()).copied().collect()
+    });
     let base = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds"));
     let call = call_through(face, base.is_some());
     let name = base.unwrap_or(name);

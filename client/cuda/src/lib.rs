@@ -5,6 +5,7 @@
 //! - [`driver`] is the driver API, which converts its arguments and calls the runtime's functions.
 //! - [`adopt`] makes a program that links NVIDIA's runtime statically call this one.
 //! - [`state`] is what every API shares: the session, the devices' contexts, memory, streams and code.
+//! - [`texture`] is arrays, and texture and surface objects, in both APIs.
 //! - [`abi`] is C's types, and the only place that reads through the caller's pointers but for copies.
 
 mod abi;
@@ -16,3 +17,4 @@ mod exports;
 mod report;
 mod runtime;
 mod state;
+mod texture;

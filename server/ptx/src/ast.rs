@@ -155,6 +155,8 @@ pub enum Operand<'a> {
     Element(&'a str, i64),
     /// `[name+offset]` or `[offset]`
     Address(Option<&'a str>, i64),
+    /// `[object, coordinates]`, of a texture or a surface. A sampler may come between them.
+    Image(Vec<Operand<'a>>),
     /// `!p`
     Not(Box<Operand<'a>>),
     /// `-a`

@@ -29,7 +29,9 @@ impl Data {
             return Err(over_limit("too many bytes in one variable", limits::VARIABLE_BYTES).at(variable.at));
         }
         let kind = match variable.space {
-            StateSpace::Opaque => return Ok(Global::Unusable("is a texture or a surface, which are not supported")),
+            StateSpace::Opaque => {
+                return Ok(Global::Unusable("is a texture or surface reference, and only objects are supported"));
+            }
             StateSpace::Reg | StateSpace::Param | StateSpace::Local => {
                 return Ok(Global::Unusable("belongs to each thread but to no function, which is not supported"));
             }

@@ -164,8 +164,13 @@ opcodes! {
         "vadd4" | "vsub4" | "vavrg4" | "vabsdiff4" | "vmin4" | "vmax4" | "vset4", 4..=4, Pure(video::packed);
     }
     Texture {
-        "tex" | "tld4" | "txq" | "istypep" | "suld" | "sust" | "sured" | "suq", ANY,
-            Refused("uses a texture or a surface, which are not supported");
+        "tex", 2..=6, Effect(texture::sample::tex);
+        "tld4", 2..=4, Effect(texture::sample::tld4);
+        "txq" | "suq", 2..=3, Effect(texture::query);
+        "suld", 2..=2, Effect(texture::surface::load);
+        "sust", 2..=2, Effect(texture::surface::store);
+        "sured", 2..=2, Effect(texture::surface::reduce);
+        "istypep", ANY, Refused("asks about a texture or surface reference, and only objects are supported");
     }
     Tensor {
         "wmma" | "mma" | "wgmma" | "tcgen05" | "ldmatrix" | "stmatrix" | "movmatrix" | "tensormap", ANY,

@@ -141,6 +141,11 @@ impl Arguments {
 pub struct Pointer(u64);
 
 impl Pointer {
+    /// `address` is one that a device allocation gave, so no copy takes it for the host's.
+    pub fn on_device(address: u64) -> Self {
+        Self(address)
+    }
+
     pub fn address(self) -> u64 {
         self.0
     }
@@ -193,6 +198,6 @@ pub struct LaunchAttribute {
 }
 
 /// `cudaChannelFormatDesc`: the bits of x, y, z and w, then their kind.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct ChannelFormat(pub [i32; 5]);

@@ -19,7 +19,7 @@ mod link;
 mod log;
 mod memory;
 mod module;
-mod owner;
+pub mod owner;
 mod pointer;
 mod same;
 mod stream;

@@ -9,6 +9,7 @@ use crate::abi::Out;
 use crate::current;
 use crate::runtime::{Call, event, memory, stream};
 use crate::state::{Gpus, lock};
+use crate::texture::{array, object};
 
 static OWNERS: Mutex<BTreeMap<Thing, usize>> = Mutex::new(BTreeMap::new());
 
@@ -17,6 +18,10 @@ pub enum Thing {
     Stream(usize),
     Event(usize),
     Module(usize),
+    Array(usize),
+    Mipmap(usize),
+    Texture(u64),
+    Surface(u64),
     Memory(u64),
     HostMemory(u64),
 }
@@ -34,6 +39,10 @@ impl Thing {
             Self::Stream(handle) => stream::cudaStreamDestroy(call, handle),
             Self::Event(handle) => event::cudaEventDestroy(call, handle),
             Self::Module(handle) => super::module::unload(handle),
+            Self::Array(handle) => array::cudaFreeArray(call, handle),
+            Self::Mipmap(handle) => array::cudaFreeMipmappedArray(call, handle),
+            Self::Texture(handle) => object::cudaDestroyTextureObject(call, handle),
+            Self::Surface(handle) => object::cudaDestroySurfaceObject(call, handle),
             Self::Memory(address) => memory::cudaFree(call, address),
             Self::HostMemory(address) => memory::cudaFreeHost(call, address),
         };

@@ -104,6 +104,7 @@ impl Gpus {
         self.streams.retain(|queue| queue.ordinal != context.ordinal);
         self.events.retain(|event| *event.device() != context.device);
         self.memory.forget_device(context.ordinal);
+        crate::texture::forget_device(context.ordinal);
         context.clear();
         Ok(())
     }

@@ -27,7 +27,7 @@ const TANH: [f32; 3] = [1.0, -1.0 / 3.0, 2.0 / 15.0];
 const PI_PARTS: [f32; 2] = [3.141_592_5, 1.509_958e-7];
 
 /// The coefficients go from the lowest power up.
-fn polynomial<'b, const N: usize>(x: Expr<'b>, coefficients: [f32; N]) -> Expr<'b> {
+pub(super) fn polynomial<'b, const N: usize>(x: Expr<'b>, coefficients: [f32; N]) -> Expr<'b> {
     coefficients[..N - 1].iter().rfold(x.with(coefficients[N - 1]), |sum, &coefficient| sum.fma(x, coefficient))
 }
 
@@ -62,7 +62,7 @@ pub fn ex2(site: &Site) -> Result<()> {
 }
 
 /// log2(x), where a subnormal counts as zero.
-fn log2(x: Expr) -> Expr {
+pub(super) fn log2(x: Expr) -> Expr {
     let exponent = (x - u64::from(FRAC_1_SQRT_2.to_bits())).binary(Pure::Shr(Sign::Signed), 23);
     let fraction = (x - (exponent << 23)).fsub(1.0);
     let log = fraction.fma(polynomial(fraction, LOG2), exponent.unary(Pure::IntToFloat(Sign::Signed, Round::Nearest)));

@@ -11,6 +11,7 @@ pub mod float;
 pub mod integer;
 pub mod memory;
 pub mod moves;
+pub mod texture;
 pub mod video;
 pub mod warp;
 

@@ -75,6 +75,26 @@ impl Builder {
         self.current.set(Some(block));
     }
 
+    /// Runs the code that `then` emits only where `condition` is set.
+    pub fn when<T>(&self, condition: Expr, then: impl FnOnce() -> T) -> T {
+        let (inside, after) = (self.new_block(), self.new_block());
+        self.branch(condition, inside, after);
+        self.enter(inside);
+        let made = then();
+        self.enter(after);
+        made
+    }
+
+    /// Runs the code that `body` emits for each turn from zero to below `count`, and at least once.
+    pub fn repeat<'b>(&'b self, count: Expr<'b>, body: impl FnOnce(Expr<'b>)) {
+        let (turn, again, after) = (self.constant(count.ty, 0), self.new_block(), self.new_block());
+        self.enter(again);
+        body(turn);
+        turn.set(turn + 1);
+        self.branch(turn.below(count), again, after);
+        self.enter(after);
+    }
+
     /// Emits `op`, assigning to values that already exist.
     pub fn emit(&self, op: Op, args: &[Expr], results: &[Expr]) {
         let inst = Inst { op, args: values(args), results: values(results), loc: self.loc.get() };

@@ -41,15 +41,8 @@ impl<'s, 'b> Site<'s, 'b> {
                 site.commit(site.guard()?);
             }
             Lowering::Effect(lower) => {
-                let after = site.guard()?.map(|guard| {
-                    let (then, after) = (builder.new_block(), builder.new_block());
-                    builder.branch(guard, then, after);
-                    builder.enter(then);
-                    after
-                });
-                lower(&site)?;
-                site.commit(None);
-                after.inspect(|&after| builder.enter(after));
+                let run = || lower(&site).map(|()| site.commit(None));
+                site.guard()?.map_or_else(run, |guard| builder.when(guard, run))?;
             }
         }
         match site.untaken().next() {

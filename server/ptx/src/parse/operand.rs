@@ -1,7 +1,7 @@
 //! The operands of instructions.
 
 use winnow::Parser;
-use winnow::combinator::{alt, delimited, opt, preceded};
+use winnow::combinator::{alt, delimited, opt, peek, preceded};
 
 use super::constant::{self, symbol};
 use super::{Input, Parsed, list, name, need, next, of_kind};
@@ -9,16 +9,21 @@ use crate::ast::Operand;
 use crate::lex::Kind;
 
 pub fn operand<'a>(input: &mut Input<'_, 'a>) -> Parsed<Operand<'a>> {
+    if next(input) == "[" {
+        let image = preceded(("[", peek((symbol, ","))), list(value, "]")).map(Operand::Image);
+        return alt((image, delimited("[", address, need("]")))).parse_next(input);
+    }
+    let (first, second) = (value, opt(preceded("|", scalar))).parse_next(input)?;
+    Ok(match second {
+        Some(second) => Operand::Pair(Box::new([first, second])),
+        None => first,
+    })
+}
+
+fn value<'a>(input: &mut Input<'_, 'a>) -> Parsed<Operand<'a>> {
     match next(input) {
-        "[" => delimited("[", address, need("]")).parse_next(input),
         "{" => preceded("{", list(scalar, "}")).map(Operand::Vector).parse_next(input),
-        _ => {
-            let (first, second) = (scalar, opt(preceded("|", scalar))).parse_next(input)?;
-            Ok(match second {
-                Some(second) => Operand::Pair(Box::new([first, second])),
-                None => first,
-            })
-        }
+        _ => scalar(input),
     }
 }
 
