@@ -7,8 +7,8 @@ mod llvm;
 use std::ffi::CStr;
 
 use simgpu_abi::{Artifact, Effort, Entries, Interface, KernelSpec, Tuning, WARP};
-use simgpu_ir::opt::{self, Form, Shape};
-use simgpu_ir::{Internal, Module, Op};
+use simgpu_ir::Module;
+use simgpu_ir::opt::{self, Form};
 
 use crate::llvm::{Llvm, Machine};
 
@@ -48,15 +48,7 @@ impl From<opt::Error> for Error {
 
 /// The work of compiling a plan, in plain instructions. An access of no known pattern becomes several loops.
 fn weight(plan: &opt::Plan) -> usize {
-    let scattered = |region: &opt::Region| {
-        let accesses = region.function.insts().filter(|i| {
-            matches!(i.op, Op::Load(..) | Op::Store(..) | Op::Atomic(..) | Op::Internal(Internal::Record(_)))
-        });
-        accesses
-            .filter(|inst| matches!(region.shapes[inst.args[0].index()], Shape::Indexed(_) | Shape::Varying))
-            .count()
-    };
-    plan.inst_count() + 30 * plan.regions.iter().map(scattered).sum::<usize>()
+    plan.inst_count() + 30 * plan.regions.iter().map(opt::Region::scattered).sum::<usize>()
 }
 
 /// A kernel on its way through the compiler.

@@ -37,6 +37,11 @@ pub fn choose<'a>(block: Dim3, mut functions: impl Iterator<Item = &'a Function>
     (Layout { block, padded_width, lanes: WARP }, if flat || row < SHORTEST_ROW { WARP } else { row })
 }
 
+/// The other lengths of row that would do.
+pub fn shorter_rows(row_lanes: u32) -> impl Iterator<Item = u32> {
+    (SHORTEST_ROW.ilog2()..row_lanes.ilog2()).rev().map(|log| 1 << log)
+}
+
 /// Whether a barrier may wait for a number of threads, which is counted in whole warps.
 fn counts_threads(f: &Function) -> bool {
     let nonzero: rustc_hash::FxHashSet<_> =

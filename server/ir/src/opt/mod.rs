@@ -102,7 +102,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
     let shared = module.shared_layout(kernel);
     let prepared = prepare(module, kernel, block, &shared)?;
     let fast = if prepared.may_be_fast() && !tuning.general { prepared.regions(Some(tuning))? } else { None };
-    let Shaped { layout, form, analysed, by_lane, records } = match fast {
+    let Shaped { layout, row_lanes, form, analysed, by_lane, records } = match fast {
         Some(shaped) => shaped,
         None => prepared.regions(None)?.ok_or(Error::TooLarge)?,
     };
@@ -110,7 +110,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
     let reachable = module.reachable(kernel.function);
     Ok(Plan {
         layout,
-        row_lanes: prepared.row_lanes,
+        row_lanes,
         form,
         regions: analysed.regions,
         by_lane,
@@ -156,6 +156,7 @@ fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::Shared
 
 struct Shaped {
     layout: Layout,
+    row_lanes: u32,
     form: Form,
     analysed: region::Analysed,
     by_lane: Vec<Region>,
@@ -215,11 +216,27 @@ impl Prepared {
             ssa::check(f).map_err(Error::Broken)?;
         }
 
-        let analyse = |functions, lanes| {
-            let rules = Rules { row_lanes: self.row_lanes, rows: lanes / self.row_lanes };
-            region::analyse(functions, &split.slots, fast.is_none(), rules, positions)
+        let analyse = |functions, lanes, row_lanes| {
+            region::analyse(
+                functions,
+                &split.slots,
+                fast.is_none(),
+                Rules { row_lanes, rows: lanes / row_lanes },
+                positions,
+            )
         };
-        let mut analysed = analyse(split.all, WARP);
+        let (mut analysed, mut row_lanes) = (analyse(split.all, WARP, self.row_lanes), self.row_lanes);
+        // Programs cut blocks into rows of their own, as with `threadIdx.x % 16`.
+        for shorter in geometry::shorter_rows(self.row_lanes) {
+            let scattered = |analysed: &region::Analysed| analysed.regions.iter().map(Region::scattered).sum::<usize>();
+            if scattered(&analysed) > 0 {
+                let functions = analysed.regions.iter().map(|region| (region.function.clone(), region.wait));
+                let other = analyse(functions.collect(), WARP, shorter);
+                if 2 * scattered(&other) <= scattered(&analysed) {
+                    (analysed, row_lanes) = (other, shorter);
+                }
+            }
+        }
         let slot_bytes: u64 = split.slots.iter().map(|ty| u64::from(ty.bytes() * positions)).sum();
         let form = match analysed.thins {
             _ if fast.is_none() => Form::General,
@@ -241,19 +258,20 @@ impl Prepared {
         });
         let rewritten = rewritten.collect();
         if !bodies.is_empty() || !records.is_empty() {
-            analysed = analyse(rewritten, WARP);
+            analysed = analyse(rewritten, WARP, row_lanes);
         }
         let mut layout = self.layout;
-        let preferred = || geometry::prefers_two_warps(&analysed.regions, &layout, self.row_lanes);
+        let preferred = || geometry::prefers_two_warps(&analysed.regions, &layout, row_lanes);
         if fast.is_some_and(|tuning| tuning.lanes.map_or_else(preferred, |lanes| lanes == 2 * WARP)) {
             layout.lanes = 2 * WARP;
             analysed = analyse(
                 analysed.regions.into_iter().map(|region| (region.function, region.wait)).collect(),
                 layout.lanes,
+                row_lanes,
             );
         }
         bodies.iter_mut().for_each(|body| records::join(body, &[], &mut records));
         let by_lane = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();
-        Ok(Some(Shaped { layout, form, analysed, by_lane, records }))
+        Ok(Some(Shaped { layout, row_lanes, form, analysed, by_lane, records }))
     }
 }

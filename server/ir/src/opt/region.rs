@@ -8,7 +8,7 @@ use super::live::Liveness;
 use super::range::{Range, ranges};
 use super::schedule::{Frontiers, Schedule, Step};
 use super::shape::{Facts, Rules, Shape};
-use crate::{Function, Type, Value};
+use crate::{Function, Internal, Op, Type, Value};
 
 /// A function with no calls, barriers or returns, in loop-closed SSA form.
 pub struct Region {
@@ -34,6 +34,16 @@ impl Region {
             schedule,
             shapes,
         }
+    }
+
+    /// How many of its accesses have lanes that follow no known pattern.
+    pub fn scattered(&self) -> usize {
+        let accesses =
+            |op| matches!(op, Op::Load(..) | Op::Store(..) | Op::Atomic(..) | Op::Internal(Internal::Record(_)));
+        self.function
+            .insts()
+            .filter(|inst| accesses(inst.op) && self.shapes[inst.args[0].index()].step().is_none())
+            .count()
     }
 
     /// For a vector of one lane, in which everything is uniform.

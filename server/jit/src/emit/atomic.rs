@@ -7,7 +7,7 @@ use super::Emitter;
 use super::bounds::Located;
 use super::inst::Operands;
 use super::value::Shaped;
-use crate::llvm::{Int, Opcode, Rmw, Val};
+use crate::llvm::{Int, Opcode, Rmw, Ty, Val};
 
 /// One atomic operation, and where.
 #[derive(Clone, Copy)]
@@ -55,22 +55,42 @@ impl Emitter<'_> {
                 let old = self.update(update, at, &[total]);
                 vec![b.add(b.splat(old, self.lanes), self.sums_below(own))]
             } else if address.shape.is_uniform() && space == Space::Global {
-                let (at, value) = (self.locate_rows(target, address, &[])[0], b.slot(self.int(ty.bits())));
-                let mut olds = Vec::new();
-                self.swap_in(at, ty, |e, old| {
-                    b.store(old, value);
-                    let unlocked = Update { locked: false, ..update };
-                    olds = e.each_lane(&operands, &outputs, false, |e, _, operands| {
-                        vec![e.update(unlocked, value, operands)]
-                    });
-                    b.load(old.ty(), value)
-                });
-                olds
+                let at = self.locate_rows(target, address, &[])[0];
+                self.update_together(update, at, &operands, &outputs)
             } else {
                 let located = self.locate_lanes(target, address);
                 lane_by_lane(self, &located, update)
             };
         Shaped::varying(old.first().copied().unwrap_or(operands[0].ty().zero()))
+    }
+
+    /// Does all the active lanes' updates of one global address on a copy, and swaps that in.
+    fn update_together(&mut self, update: Update, at: Val, operands: &[Val], outputs: &[Ty]) -> Vec<Val> {
+        let (b, copy) = (self.b, self.b.slot(self.int(update.ty.bits())));
+        let mut olds = Vec::new();
+        self.swap_in(at, update.ty, |e, old| {
+            let mut one_by_one = |e: &mut Self| {
+                b.store(old, copy);
+                let unlocked = Update { locked: false, ..update };
+                olds = e.each_lane(operands, outputs, false, |e, _, operands| vec![e.update(unlocked, copy, operands)]);
+                vec![b.load(old.ty(), copy)]
+            };
+            if (update.op, update.ty) != (AtomicOp::FAdd, Type::B32) || !outputs.is_empty() {
+                return one_by_one(e)[0];
+            }
+            // Sums of zeros and of numbers above 2^-100 are never subnormal, and so need no flushing.
+            let coarse = |x: Val| {
+                let magnitude = b.and(x, x.ty().constant(0x7fff_ffff));
+                b.compare(Int::LLVMIntUGE, b.sub(magnitude, x.ty().constant(1)), x.ty().constant(27 << 23))
+            };
+            let terms = e.as_float(b.select(e.mask, operands[0], operands[0].ty().constant(1 << 31)));
+            let in_order = |e: &mut Self| {
+                vec![e.as_bits(b.intrinsic("vector.reduce.fadd", &[terms.ty()], &[e.as_float(old), terms]))]
+            };
+            let few = b.compare(Int::LLVMIntULT, b.builtin("ctpop", &[e.bits(e.mask)]), e.int(e.lanes).constant(4));
+            e.either(b.and(b.not(few), b.and(coarse(old), e.throughout(coarse(operands[0])))), in_order, one_by_one)[0]
+        });
+        olds
     }
 
     /// For each lane, the sum of the lanes below it.
