@@ -110,5 +110,15 @@ codes! {
     CooperativeLaunchTooLarge = 720, InvalidArgument, "too many blocks in cooperative launch";
     NotPermitted = 800, PermissionDenied, "operation not permitted";
     NotSupported = 801, Unimplemented, "operation not supported";
+    StreamCaptureUnsupported = 900, FailedPrecondition, "operation not permitted when stream is capturing";
+    StreamCaptureInvalidated = 901, FailedPrecondition, "operation failed due to a previous error during capture";
+    StreamCaptureMerge = 902, FailedPrecondition, "operation would result in a merge of separate capture sequences";
+    StreamCaptureUnmatched = 903, FailedPrecondition, "capture was not ended in the same stream as it began";
+    StreamCaptureUnjoined = 904, FailedPrecondition, "capturing stream has unjoined work";
+    StreamCaptureIsolation = 905, FailedPrecondition, "dependency created on uncaptured work in another stream";
+    StreamCaptureImplicit = 906, FailedPrecondition, "operation would make the legacy stream depend on a capturing blocking stream";
+    CapturedEvent = 907, FailedPrecondition, "operation not permitted on an event last recorded in a capturing stream";
+    StreamCaptureWrongThread = 908, FailedPrecondition, "attempt to terminate a thread-local capture sequence from another thread";
+    GraphExecUpdateFailure = 910, FailedPrecondition, "the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
     Unknown = 999, Internal, "unknown error";
 }

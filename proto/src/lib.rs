@@ -17,10 +17,13 @@
 //!   instead warns once about a kernel that has run that long.
 
 mod code;
+#[cfg(feature = "grpc")]
+mod codec;
 mod commands;
 mod error;
 pub mod launch;
 pub mod texture;
+pub mod mirror;
 
 use std::ops::Range;
 
@@ -49,6 +52,17 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:50051";
 /// Every device address. It is clear of where Linux puts programs, heaps and libraries, and of ASan's shadow.
 pub const DEVICE_ADDRESSES: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
 
+/// The part of [`DEVICE_ADDRESSES`] that holds managed and pinned memory.
+pub const HOST_ADDRESSES: Range<u64> = DEVICE_ADDRESSES.end - (256 << 30)..DEVICE_ADDRESSES.end;
+
+/// The part of [`HOST_ADDRESSES`] through which a client that shares them passes large copies.
+pub const STAGING_ADDRESSES: Range<u64> = HOST_ADDRESSES.start..HOST_ADDRESSES.start + (32 << 20);
+
+/// The name of the file behind a session's [`v1::SharedMemory`].
+pub fn shared_memory_name(key: u64) -> String {
+    format!("simgpu-{key:016x}")
+}
+
 /// The alignment of every allocation.
 pub const ALLOCATION_ALIGNMENT: u64 = 512;
 
@@ -62,6 +76,8 @@ pub const STREAM_PRIORITIES: std::ops::RangeInclusive<i32> = -1..=0;
 pub mod wire {
     /// The largest gRPC message, which bounds a module's images.
     pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+    /// The most fields in a message. Decoded, a field may take a hundred times its two bytes on the wire.
+    pub const MAX_FIELDS: usize = 1 << 18;
     /// The most data in one copy command.
     pub const MAX_COPY_BYTES: usize = 2 << 20;
     /// The size of copy command that is fastest.
@@ -84,6 +100,13 @@ impl From<[u32; 3]> for v1::Dim3 {
 impl From<v1::Dim3> for [u32; 3] {
     fn from(dim: v1::Dim3) -> Self {
         [dim.x, dim.y.unwrap_or(1), dim.z.unwrap_or(1)]
+    }
+}
+
+impl v1::MemoryKind {
+    /// Whether it takes nothing from a card.
+    pub fn is_pinned(self) -> bool {
+        matches!(self, Self::Pinned | Self::PinnedUnmapped)
     }
 }
 

@@ -15,6 +15,7 @@ pub fn of(card: &Card, pool_index: u32) -> DeviceProperties {
         uuid: Bytes::copy_from_slice(&identity.as_bytes()[..16]),
         compute_major: capability.major,
         compute_minor: capability.minor,
+        gpus_per_board: card.gpus_per_board,
         multiprocessors: card.multiprocessors,
         cores_per_multiprocessor: limits.cores_per_multiprocessor,
         clock_khz: card.clock_mhz * 1000,
@@ -48,6 +49,7 @@ pub fn of(card: &Card, pool_index: u32) -> DeviceProperties {
         shared_bytes_per_multiprocessor: limits.shared_bytes_per_multiprocessor[0],
         shared_bytes_per_block: limits.shared_bytes_per_block,
         shared_allocation_unit: limits.shared_allocation_unit,
+        shared_bytes_choices: limits.shared_bytes_per_multiprocessor.clone(),
         textures: Some(TextureLimits {
             max_1d: limits.texture_1d,
             max_2d: flat(limits.texture_2d),

@@ -6,6 +6,7 @@ use simgpu_proto::v1::gpu_service_server::{GpuService, GpuServiceServer};
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 use simgpu_proto::{Call, CudaCode, v1};
 use tonic::service::Routes;
+use tonic::transport::server::UdsConnectInfo;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::attach::{self, Responses};
@@ -29,6 +30,12 @@ pub async fn routes(sessions: Arc<Sessions>) -> anyhow::Result<Routes> {
     Ok(routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?))
 }
 
+/// Whether the caller came through a Unix socket, as the user that runs the daemon.
+fn is_own_user<T>(request: &Request<T>) -> bool {
+    let peer = request.extensions().get::<UdsConnectInfo>().and_then(|connection| connection.peer_cred);
+    peer.is_some_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}
+
 struct Service(Arc<Sessions>);
 
 impl Service {
@@ -49,7 +56,7 @@ macro_rules! implement_service {
             }
 
             async fn open_session(&self, request: Request<v1::OpenSessionRequest>) -> Answer<v1::OpenSessionResponse> {
-                let session = self.0.open(&request.get_ref().devices)?;
+                let session = self.0.open(request.get_ref(), is_own_user(&request))?;
                 Ok(Response::new(v1::OpenSessionResponse { session: Some(session) }))
             }
 

@@ -1,12 +1,13 @@
 //! The open sessions, by id.
 
 use std::collections::HashMap;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rustix::rand::{GetRandomFlags, getrandom};
-use simgpu_proto::v1::{self, DeviceSelector};
-use simgpu_proto::{CudaCode, DEVICE_ADDRESSES, Error, SESSION_METADATA, wire};
+use simgpu_ipc::host_memory;
+use simgpu_proto::{CudaCode, DEVICE_ADDRESSES, Error, HOST_ADDRESSES, SESSION_METADATA, STAGING_ADDRESSES, v1, wire};
 use tonic::metadata::MetadataMap;
 
 use crate::child::Program;
@@ -37,6 +38,7 @@ impl Sessions {
         let terms = v1::Session {
             address_base: DEVICE_ADDRESSES.start,
             address_bytes: DEVICE_ADDRESSES.end - DEVICE_ADDRESSES.start,
+            host_address_base: HOST_ADDRESSES.start,
             max_copy_bytes: wire::MAX_COPY_BYTES as u32,
             max_message_bytes: wire::MAX_MESSAGE_BYTES as u32,
             lease_seconds: options.session_lease,
@@ -47,7 +49,8 @@ impl Sessions {
         Ok(Self { pool: Pool::new(&options.device), facilities: Arc::new(facilities), terms, open, opened })
     }
 
-    pub fn open(self: &Arc<Self>, selectors: &[DeviceSelector]) -> Result<v1::Session, Error> {
+    /// `own_user` if the client is on this machine and could read the daemon's memory anyway.
+    pub fn open(self: &Arc<Self>, request: &v1::OpenSessionRequest, own_user: bool) -> Result<v1::Session, Error> {
         let mut secret = [0; 16];
         getrandom(&mut secret, GetRandomFlags::empty())
             .map_err(|error| CudaCode::OperatingSystem.error(format!("cannot make a session id: {error}")))?;
@@ -59,12 +62,25 @@ impl Sessions {
                 CudaCode::DevicesUnavailable.error(format!("the server has {MAX_SESSIONS} sessions; try later"))
             );
         }
-        let shares = self.pool.place(selectors)?;
+        let shares = self.pool.place(&request.devices)?;
         let devices = shares.iter().map(|share| share.properties().clone()).collect();
-        let description = v1::Session { id: id.clone(), devices, ..self.terms.clone() };
+        let mut description = v1::Session { id: id.clone(), devices, ..self.terms.clone() };
+        // A session works without shared memory, only more slowly.
+        let key = Some(request.shared_memory_key).filter(|&key| key != 0 && own_user);
+        let host_memory = key.and_then(|key| host_memory::create(key).ok());
+        description.shared_memory = host_memory.as_ref().map(|file| v1::SharedMemory {
+            process: std::process::id(),
+            descriptor: file.as_raw_fd() as u32,
+            staging_bytes: STAGING_ADDRESSES.end - STAGING_ADDRESSES.start,
+        });
+        description.max_pinned_bytes = match host_memory {
+            // It is the client's own memory, and there is only one copy of it.
+            Some(_) => physical_bytes(),
+            None => description.devices.iter().map(|device| device.total_memory_bytes).sum(),
+        };
         // The id is a secret, so logs use a number.
         let number = self.opened.fetch_add(1, Ordering::Relaxed) + 1;
-        let session = Arc::new(Session::new(number, description.clone(), shares, self.facilities.clone()));
+        let session = Arc::new(Session::new(number, description.clone(), shares, host_memory, self.facilities.clone()));
         open.insert(id.clone(), session.clone());
 
         let sessions = self.clone();
@@ -94,4 +110,9 @@ impl Sessions {
         self.facilities.engine.all_ended().await;
         self.facilities.compiler.program.all_ended().await;
     }
+}
+
+fn physical_bytes() -> u64 {
+    let info = rustix::system::sysinfo();
+    info.totalram * u64::from(info.mem_unit)
 }

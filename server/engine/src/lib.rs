@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use simgpu_ipc::engine::{Setup, ToEngine};
 use simgpu_ipc::sandbox::{self, Threads};
-use simgpu_ipc::{frame, ring};
+use simgpu_ipc::{frame, host_memory, ring};
 
 use crate::memory::Memory;
 use crate::outbox::Outbox;
@@ -33,18 +33,19 @@ const OWN_MEMORY_BYTES: u64 = 8 << 30;
 
 /// Turns this process into an engine, and serves the daemon until it closes `socket`.
 pub fn serve(socket: File) -> io::Result<()> {
+    let host_memory = host_memory::receive(&socket)?;
     let (producer, consumer) = ring::open(io::stdout())?;
     let outbox = Arc::new(Outbox::new(socket.try_clone()?, producer));
     let mut orders = frame::Reader::new(socket);
     let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
 
-    let memory = Arc::new(Memory::reserve()?);
+    let memory = Arc::new(Memory::reserve(host_memory)?);
     let timeout = Duration::try_from_secs_f64(setup.kernel_timeout_seconds).ok().filter(|limit| !limit.is_zero());
     let scheduler = Scheduler::start(outbox.clone(), setup.devices.len(), setup.workers as usize, timeout)?;
-    let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum();
+    let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum::<u64>() + setup.max_pinned_bytes;
     sandbox::enter(Memory::writable_bytes(capacity) + OWN_MEMORY_BYTES, Threads::Fixed)?;
 
-    let mut session = Session::new(setup.devices, memory, scheduler, outbox.clone(), consumer);
+    let mut session = Session::new(setup, memory, scheduler, outbox.clone(), consumer);
     while let Some(ToEngine { order: Some(order) }) = orders.next(|| outbox.flush())? {
         session.obey(order);
     }

@@ -20,6 +20,8 @@ pub struct Setup {
     /// Zero means no limit.
     #[prost(double, tag = "3")]
     pub kernel_timeout_seconds: f64,
+    #[prost(uint64, tag = "4")]
+    pub max_pinned_bytes: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -10,7 +10,6 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 
 const HEADER_BYTES: usize = 4096;
@@ -32,10 +31,7 @@ pub struct Span {
 
 /// Makes the memory, and returns it with the daemon's ends.
 pub fn create() -> io::Result<(OwnedFd, Producer, Consumer)> {
-    let memory = rustix::fs::memfd_create("simgpu-rings", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    rustix::fs::ftruncate(&memory, 2 * RING_BYTES as u64)?;
-    // An engine that could shrink it could kill the daemon with SIGBUS.
-    rustix::fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    let memory = crate::host_memory::sealed_file("simgpu-rings", 2 * RING_BYTES as u64)?;
     let [to_engine, from_engine] = map(&memory)?;
     Ok((memory, Producer { ring: to_engine, position: 0 }, Consumer(from_engine)))
 }

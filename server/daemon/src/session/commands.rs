@@ -86,7 +86,7 @@ impl Session {
                     Ok(run)
                 }));
             }
-            Some(Request::Malloc(request)) => (request.device, footprint(request.bytes)),
+            Some(Request::Malloc(request)) if !request.kind().is_pinned() => (request.device, footprint(request.bytes)),
             Some(Request::SetLimit(request)) if request.limit() == Limit::HeapBytes => (request.device, request.value),
             _ => return Ok(Route::Forward(run)),
         };
@@ -141,5 +141,5 @@ pub(super) fn footprint(bytes: u64) -> u64 {
 
 /// Whether the command queues nothing, and may be what full queues are waiting for.
 fn relieves_queues(command: &Command) -> bool {
-    matches!(command.request, Some(Request::CompleteHostFunction(_) | Request::ResetDevice(_)))
+    matches!(command.request, Some(Request::CompleteHostFunction(_) | Request::ResetDevice(_) | Request::WriteChanges(_) | Request::ReadChanges(_)))
 }

@@ -1,11 +1,12 @@
 //! A session's engine process. It runs tenants' code, so nothing that it says is trusted beyond its own session.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use prost::bytes::BytesMut;
 use simgpu_ipc::engine::{Answer, FromEngine, Order, Report, Setup, ToEngine};
-use simgpu_ipc::{frame, ring};
+use simgpu_ipc::{frame, host_memory, ring};
 use simgpu_proto::v1::command::Request;
 use simgpu_proto::v1::reply::Response;
 use simgpu_proto::v1::{Notice, notice, server_message};
@@ -85,6 +86,7 @@ impl Session {
         let (memory, producer, consumer) = ring::create()?;
         let (child, socket) = self.facilities.engine.spawn(memory.into())?;
         tracing::debug!(parent: &self.span, process = child.id, "engine started");
+        host_memory::send(&socket, lock(&self.host_memory).as_ref().map(AsFd::as_fd))?;
         let (reports, socket) = socket.into_split();
         self.spawn(|session| session.supervise(child, reports, consumer));
 
@@ -92,6 +94,7 @@ impl Session {
             devices: self.description.devices.clone(),
             workers: self.facilities.workers,
             kernel_timeout_seconds: self.description.kernel_timeout_seconds,
+            max_pinned_bytes: self.description.max_pinned_bytes,
         };
         let mut unsent = BytesMut::new();
         frame::encode(&setup, &mut unsent);

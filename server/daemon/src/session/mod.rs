@@ -6,6 +6,7 @@ mod mailbox;
 mod modules;
 
 use std::ops::Deref;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub struct Session {
     pub mailbox: Mailbox,
     /// One for each device, until the session ends.
     shares: Mutex<Vec<Share>>,
+    /// What the engine shares with the client, if anything, until the session ends.
+    host_memory: Mutex<Option<OwnedFd>>,
     /// The way to the engine, once it has been started. Holding this keeps commands in order.
     link: tokio::sync::Mutex<Option<Link>>,
     /// Whether the engine's queues are full.
@@ -53,7 +56,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(number: u64, description: v1::Session, shares: Vec<Share>, facilities: Arc<Facilities>) -> Self {
+    pub fn new(number: u64, description: v1::Session, shares: Vec<Share>, host_memory: Option<OwnedFd>, facilities: Arc<Facilities>) -> Self {
         let span = tracing::warn_span!("session", number);
         let devices: Vec<_> = description.devices.iter().map(|device| device.pool_index).collect();
         tracing::info!(parent: &span, ?devices, "opened");
@@ -61,6 +64,7 @@ impl Session {
             description,
             mailbox: Mailbox::default(),
             shares: Mutex::new(shares),
+            host_memory: Mutex::new(host_memory),
             link: Default::default(),
             congested: watch::Sender::new(false),
             modules: Modules::default(),
@@ -110,6 +114,7 @@ impl Session {
         if first {
             tracing::info!(parent: &self.span, reason = ?reason.message, "ended");
             lock(&self.shares).clear();
+            lock(&self.host_memory).take();
             self.mailbox.close();
             self.modules.clear();
             self.workshop.close();

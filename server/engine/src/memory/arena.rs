@@ -1,17 +1,20 @@
 //! The pages behind device memory.
 //!
-//! The whole range of device addresses is reserved once and divided into three zones. The part of a zone that has ever
+//! The whole range of device addresses is reserved once and divided into four zones. The part of a zone that has ever
 //! been used stays readable and writable, and freeing only drops pages. So the number of mappings is constant, and a
-//! kernel that races with a free cannot crash the engine.
+//! kernel that races with a free cannot crash the engine. The last zone, for managed and pinned memory, may be pages
+//! that the client shares.
 
 use std::ffi::c_void;
 use std::io;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::ptr;
 
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
-use simgpu_proto::{ALLOCATION_ALIGNMENT, DEVICE_ADDRESSES};
+use simgpu_proto::{ALLOCATION_ALIGNMENT, DEVICE_ADDRESSES, HOST_ADDRESSES, STAGING_ADDRESSES};
 
+use super::Purpose;
 use super::zone::Zone;
 
 const HUGE_PAGE: u64 = 2 << 20;
@@ -29,8 +32,9 @@ const STAGGER_STEPS: u64 = 16;
 const SMALL: usize = 0;
 const HEAP: usize = 1;
 const LARGE: usize = 2;
+const HOST: usize = 3;
 /// Each zone's offset in the device addresses, and how many freed bytes it holds back.
-const LAYOUT: [(u64, u64); 3] = [(0, 256 << 20), (192 << 30, 16 << 20), (256 << 30, 16 << 30)];
+const LAYOUT: [(u64, u64); 4] = [(0, 256 << 20), (192 << 30, 16 << 20), (256 << 30, 16 << 30), (HOST_ADDRESSES.start - DEVICE_ADDRESSES.start, 1 << 30)];
 
 /// An allocation's addresses, and the larger span that keeps its neighbours away.
 #[derive(Clone)]
@@ -41,8 +45,10 @@ pub struct Placement {
 }
 
 pub struct Arena {
-    zones: [Zone; 3],
-    writable_ends: [u64; 3],
+    zones: [Zone; 4],
+    writable_ends: [u64; 4],
+    /// Whether the client shares the last zone.
+    shared: bool,
     large_allocations: u64,
 }
 
@@ -61,7 +67,7 @@ fn region(range: &Range<u64>) -> (*mut c_void, usize) {
 }
 
 impl Arena {
-    pub fn reserve() -> io::Result<Self> {
+    pub fn reserve(host_memory: Option<OwnedFd>) -> io::Result<Self> {
         let (base, length) = region(&DEVICE_ADDRESSES);
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
         // SAFETY: FIXED_NOREPLACE fails where something is mapped already.
@@ -75,9 +81,18 @@ impl Arena {
             // SAFETY: this changes no contents. It fails, harmlessly, on a kernel without huge pages.
             let _ = unsafe { mm::madvise(base, length, advice) };
         }
+        if let Some(file) = &host_memory {
+            let (base, length) = region(&HOST_ADDRESSES);
+            // SAFETY: this replaces only part of the reservation above, which nothing uses yet.
+            unsafe { mm::mmap(base, length, ProtFlags::empty(), MapFlags::SHARED | MapFlags::FIXED, file, 0)? };
+        }
         // A margin at each end lets generated code read a little way around an allocation.
-        let zone = |zone| Zone::new(start(zone) + HUGE_PAGE..start(zone + 1) - GROWTH_BYTES, LAYOUT[zone].1);
-        Ok(Self { zones: [0, 1, 2].map(zone), writable_ends: [0, 1, 2].map(start), large_allocations: 0 })
+        let first = |zone| HUGE_PAGE + if zone == HOST { STAGING_ADDRESSES.end } else { start(zone) };
+        let zone = |zone| Zone::new(first(zone)..start(zone + 1) - GROWTH_BYTES, LAYOUT[zone].1);
+        let (zones, writable_ends) = (std::array::from_fn(zone), std::array::from_fn(start));
+        let mut arena = Self { zones, writable_ends, shared: host_memory.is_some(), large_allocations: 0 };
+        arena.make_writable(HOST, STAGING_ADDRESSES.end)?;
+        Ok(arena)
     }
 
     /// How much may become writable while `capacity` bytes are in use, given gaps, rounding and freed ranges.
@@ -85,12 +100,17 @@ impl Arena {
         4 * capacity + LAYOUT.iter().map(|(_, quarantine)| quarantine + GROWTH_BYTES).sum::<u64>()
     }
 
-    /// Finds room for `bytes` zero bytes. `for_heap` packs them tightly, and `align` is a power of two.
-    pub fn place(&mut self, bytes: u64, align: u64, for_heap: bool) -> Option<Placement> {
-        let (zone, unit, gap, lead) = if bytes >= LARGE_BYTES {
-            self.large_allocations += 1;
-            (LARGE, HUGE_PAGE, 4096, self.large_allocations % STAGGER_STEPS * STAGGER_BYTES)
-        } else if for_heap {
+    /// Finds room for `bytes` zero bytes. `align` is a power of two.
+    pub fn place(&mut self, bytes: u64, align: u64, purpose: &Purpose) -> Option<Placement> {
+        let staggered = bytes >= LARGE_BYTES && !matches!(purpose, Purpose::Pinned | Purpose::Unmapped);
+        self.large_allocations += u64::from(staggered);
+        let stagger = if staggered { self.large_allocations % STAGGER_STEPS * STAGGER_BYTES } else { 0 };
+        let (zone, unit, gap, lead) = if purpose.is_host() {
+            // Pages of its own let the client drop its copy of them.
+            (HOST, page_bytes(), ALLOCATION_ALIGNMENT, stagger)
+        } else if bytes >= LARGE_BYTES {
+            (LARGE, HUGE_PAGE, 4096, stagger)
+        } else if matches!(purpose, Purpose::Heap) {
             (HEAP, HEAP_ALIGNMENT, HEAP_ALIGNMENT, 0)
         } else {
             (SMALL, ALLOCATION_ALIGNMENT, ALLOCATION_ALIGNMENT, 0)
@@ -104,10 +124,15 @@ impl Arena {
         }
         if span.start < used {
             // A kernel that raced with the last free may have written here since.
-            clear(span.clone());
+            clear(span.clone(), self.dropping(zone));
         }
         let start = (span.start + lead).next_multiple_of(align);
         Some(Placement { bytes: start..start + bytes, span, zone })
+    }
+
+    /// How a zone's pages are dropped.
+    fn dropping(&self, zone: usize) -> Advice {
+        if zone == HOST && self.shared { Advice::LinuxRemove } else { Advice::LinuxDontNeed }
     }
 
     fn make_writable(&mut self, zone: usize, end: u64) -> io::Result<()> {
@@ -125,13 +150,13 @@ impl Arena {
     pub fn release(&mut self, placement: Placement, vacant: Range<u64>) {
         let page = page_bytes();
         let Range { start, end } = placement.span;
-        drop_pages((start - start % page).max(vacant.start)..end.next_multiple_of(page).min(vacant.end));
+        drop_pages((start - start % page).max(vacant.start)..end.next_multiple_of(page).min(vacant.end), self.dropping(placement.zone));
         self.zones[placement.zone].give_back(placement.span);
     }
 }
 
 /// Makes the whole pages within `range` zero and free of cost. Returns them.
-fn drop_pages(range: Range<u64>) -> Range<u64> {
+fn drop_pages(range: Range<u64>, how: Advice) -> Range<u64> {
     let page = page_bytes();
     let pages = range.start.next_multiple_of(page)..range.end - range.end % page;
     if pages.is_empty() {
@@ -139,12 +164,12 @@ fn drop_pages(range: Range<u64>) -> Range<u64> {
     }
     let (base, length) = region(&pages);
     // SAFETY: no live allocation has a byte in these pages, and no Rust value lives in device memory.
-    unsafe { mm::madvise(base, length, Advice::LinuxDontNeed) }.expect("device memory is private and anonymous");
+    unsafe { mm::madvise(base, length, how) }.expect("the advice suits the zone");
     pages
 }
 
-fn clear(range: Range<u64>) {
-    let pages = drop_pages(range.clone());
+fn clear(range: Range<u64>, how: Advice) {
+    let pages = drop_pages(range.clone(), how);
     for edge in [range.start..pages.start, pages.end..range.end] {
         for word in edge.step_by(8).map(|address| pointer(address).cast::<u64>()) {
             // SAFETY: spans are writable and aligned to 16 bytes. Reading first leaves an untouched page free of cost.

@@ -6,11 +6,13 @@ mod zone;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use arena::{Arena, Placement};
 pub use arena::{HEAP_ALIGNMENT, pointer};
+use simgpu_proto::STAGING_ADDRESSES;
 
 use crate::lock;
 
@@ -25,11 +27,28 @@ const NEAR_BYTES: u64 = 1 << 32;
 #[derive(Clone)]
 pub enum Purpose {
     Malloc,
+    Managed,
+    Pinned,
+    /// Pinned memory that only the client uses so far.
+    Unmapped,
     Variable(Arc<str>),
+    ManagedVariable(Arc<str>),
     /// From `malloc` in a kernel.
     Heap,
     /// For `grid.sync()`.
     Workspace,
+}
+
+impl Purpose {
+    /// Whether the client has it at the same address.
+    fn is_host(&self) -> bool {
+        matches!(self, Self::Managed | Self::Pinned | Self::Unmapped | Self::ManagedVariable(_))
+    }
+
+    /// Whether the client was told its address.
+    fn is_public(&self) -> bool {
+        !matches!(self, Self::Heap | Self::Workspace)
+    }
 }
 
 struct Entry {
@@ -50,6 +69,12 @@ impl Table {
         self.live.range(..=address).next_back().map(|(&start, entry)| (start..entry.end, entry))
     }
 
+    /// The allocation that holds `address`, if the devices can reach it.
+    fn holder(&self, address: u64) -> Option<(Range<u64>, &Entry)> {
+        let found = self.at_or_before(address);
+        found.filter(|(range, entry)| range.contains(&address) && !matches!(entry.purpose, Purpose::Unmapped))
+    }
+
     fn after(&self, address: u64) -> Option<(Range<u64>, &Entry)> {
         self.live.range(address.checked_add(1)?..).next().map(|(&start, entry)| (start..entry.end, entry))
     }
@@ -60,11 +85,14 @@ pub struct Memory {
     arena: Mutex<Arena>,
     table: RwLock<Table>,
     epoch: AtomicU64,
+    /// What commands may name though it is no allocation.
+    staging: Range<u64>,
 }
 
 impl Memory {
-    pub fn reserve() -> io::Result<Self> {
-        Ok(Self { arena: Mutex::new(Arena::reserve()?), table: RwLock::default(), epoch: AtomicU64::new(1) })
+    pub fn reserve(host_memory: Option<OwnedFd>) -> io::Result<Self> {
+        let staging = if host_memory.is_some() { STAGING_ADDRESSES } else { 0..0 };
+        Ok(Self { staging, arena: Mutex::new(Arena::reserve(host_memory)?), table: RwLock::default(), epoch: AtomicU64::new(1) })
     }
 
     /// The limit on writable mappings that lets `capacity` bytes be allocated.
@@ -87,22 +115,33 @@ impl Memory {
             return None;
         }
         let align = u64::from(align).next_power_of_two();
-        let placement = arena.place(bytes, align, matches!(purpose, Purpose::Heap))?;
-        let nameable = matches!(purpose, Purpose::Malloc | Purpose::Variable(_));
+        let placement = arena.place(bytes, align, &purpose)?;
+        let nameable = purpose.is_public();
         self.table_mut().live.insert(placement.bytes.start, Entry { end: placement.bytes.end, purpose, nameable });
         Some(Allocation { memory: self.clone(), placement })
     }
 
     /// The live allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Range<u64>> {
-        self.table().at_or_before(address).map(|(range, _)| range).filter(|range| range.contains(&address))
+        self.table().holder(address).map(|(range, _)| range)
     }
 
     /// Whether a command may touch `bytes` bytes from `address`.
     pub fn is_nameable(&self, address: u64, bytes: u64) -> bool {
         let table = self.table();
-        let holder = table.at_or_before(address).filter(|(_, entry)| entry.nameable);
-        holder.is_some_and(|(range, _)| address.checked_add(bytes).is_some_and(|end| end <= range.end))
+        let holder = table.holder(address).filter(|(_, entry)| entry.nameable);
+        let range = holder.map_or(self.staging.clone(), |(range, _)| range);
+        range.start <= address && address.checked_add(bytes).is_some_and(|end| end <= range.end)
+    }
+
+    /// Lets the devices reach the managed or pinned memory that starts at `address`, and gives its size.
+    pub fn map(&self, address: u64) -> Option<u64> {
+        let mut table = self.table_mut();
+        let entry = table.live.get_mut(&address).filter(|entry| entry.nameable && entry.purpose.is_host())?;
+        if matches!(entry.purpose, Purpose::Unmapped) {
+            entry.purpose = Purpose::Pinned;
+        }
+        Some(entry.end - address)
     }
 
     /// Changes whenever an allocation is freed.
@@ -115,8 +154,11 @@ impl Memory {
         let table = self.table();
         let before = table.at_or_before(address);
         if let Some((range, entry)) = before.as_ref().filter(|(range, _)| range.contains(&address)) {
-            let going = !entry.nameable && matches!(entry.purpose, Purpose::Malloc | Purpose::Variable(_));
-            let state = if going { ", which has been freed" } else { "" };
+            let state = match entry.purpose {
+                _ if !entry.nameable && entry.purpose.is_public() => ", which has been freed",
+                Purpose::Unmapped => ", which is not mapped: allocate it with cudaHostAllocMapped",
+                _ => "",
+            };
             return format!("{} bytes into {}{state}", address - range.start, name(range, &entry.purpose));
         }
         if let Some((range, purpose)) = table.freed.iter().rev().find(|(range, _)| range.contains(&address)) {
@@ -135,7 +177,9 @@ impl Memory {
 fn name(range: &Range<u64>, purpose: &Purpose) -> String {
     let what = match purpose {
         Purpose::Malloc => "allocation".to_owned(),
-        Purpose::Variable(name) => format!("variable {name}"),
+        Purpose::Managed => "managed allocation".to_owned(),
+        Purpose::Pinned | Purpose::Unmapped => "pinned allocation".to_owned(),
+        Purpose::Variable(name) | Purpose::ManagedVariable(name) => format!("variable {name}"),
         Purpose::Heap => "device heap block".to_owned(),
         Purpose::Workspace => "grid workspace".to_owned(),
     };

@@ -52,8 +52,12 @@ impl Session {
             self.scheduler.close_stream(stream);
         }
         self.events.remove_device(device);
-        self.modules.remove_device(device);
-        self.blocks.retain(|_, block| block.device != device);
+        for mut module in self.modules.remove_device(device) {
+            self.forget_variables(&mut module);
+        }
+        for (_, block) in self.blocks.extract_if(|_, block| block.device == device).collect::<Vec<_>>() {
+            self.forget_block(&block);
+        }
         let properties = self.devices[device].properties.clone();
         self.devices[device] = Device::new(device, properties, &self.memory, &self.scheduler);
         now(v1::ResetDeviceResponse {})

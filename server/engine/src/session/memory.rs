@@ -1,7 +1,7 @@
 //! Commands that allocate, fill and copy.
 
 use simgpu_ipc::ring::Span;
-use simgpu_proto::v1::{self, Pitch};
+use simgpu_proto::v1::{self, MemoryKind, Pitch};
 use simgpu_proto::wire::MAX_COPY_BYTES;
 use simgpu_proto::{Bytes, CudaCode, Error};
 
@@ -15,6 +15,7 @@ use crate::transfer::{Extent, Region, Transfer};
 pub struct Block {
     pub device: usize,
     allocation: Allocation,
+    pinned_bytes: u64,
     _held: Option<Held>,
 }
 
@@ -32,9 +33,23 @@ impl Session {
         if request.bytes == 0 {
             return now(v1::MallocResponse { address: 0 });
         }
-        let allocation = self.allocate(request.bytes, 1, Purpose::Malloc)?;
+        let kind = MemoryKind::try_from(request.kind)
+            .map_err(|_| CudaCode::InvalidValue.error(format!("there is no kind of memory {}", request.kind)))?;
+        let pinned_bytes = if kind.is_pinned() { request.bytes } else { 0 };
+        if pinned_bytes > self.pinned_room {
+            let why = format!("cannot pin {pinned_bytes} bytes: the session may pin only {} more", self.pinned_room);
+            return Err(CudaCode::MemoryAllocation.error(why));
+        }
+        let purpose = match kind {
+            MemoryKind::Unspecified => Purpose::Malloc,
+            MemoryKind::Managed => Purpose::Managed,
+            MemoryKind::Pinned => Purpose::Pinned,
+            MemoryKind::PinnedUnmapped => Purpose::Unmapped,
+        };
+        let allocation = self.allocate(request.bytes, 1, purpose)?;
+        self.pinned_room -= pinned_bytes;
         let address = allocation.address();
-        self.blocks.insert(address, Block { device, allocation, _held: held });
+        self.blocks.insert(address, Block { device, allocation, pinned_bytes, _held: held });
         now(v1::MallocResponse { address })
     }
 
@@ -47,10 +62,15 @@ impl Session {
             CudaCode::InvalidValue.error(format!("cannot free {address:#x}, which is {whereabouts}"))
         })?;
         let device = block.device;
-        block.allocation.retire();
+        self.forget_block(&block);
         self.scheduler.release(block);
         self.scheduler.reply_when_released(Some(device), ticket, v1::FreeResponse {}.into());
         Ok(None)
+    }
+
+    pub(super) fn forget_block(&mut self, block: &Block) {
+        self.retire(&block.allocation);
+        self.pinned_room += block.pinned_bytes;
     }
 
     /// A stream whose device has not failed, so that its fault is reported before any mistake in the command.

@@ -3,18 +3,20 @@
 mod devices;
 mod handles;
 mod memory;
+mod mirrors;
 mod modules;
 mod streams;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use simgpu_ipc::engine::{Order, Run};
+use simgpu_ipc::engine::{Order, Run, Setup};
 use simgpu_ipc::ring;
 use simgpu_proto::v1::command::Request;
 use simgpu_proto::v1::reply::Response;
-use simgpu_proto::v1::{self, DeviceProperties};
-use simgpu_proto::{CudaCode, Error};
+use simgpu_proto::mirror::Mirror;
+use simgpu_proto::{CudaCode, Error, v1};
 
 use self::devices::Device;
 use self::handles::Handles;
@@ -37,6 +39,10 @@ pub struct Session {
     devices: Vec<Device>,
     /// What `Malloc` gave, by address.
     blocks: FxHashMap<u64, Block>,
+    /// How much more pinned memory there may be.
+    pinned_room: u64,
+    /// The managed and pinned memory of which the client has a copy, by address.
+    mirrors: BTreeMap<u64, Mirror>,
     modules: Handles<Module>,
     streams: Handles<QueueId>,
     events: Handles<Event>,
@@ -51,7 +57,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(
-        devices: Vec<DeviceProperties>,
+        setup: Setup,
         memory: Arc<Memory>,
         scheduler: Arc<Scheduler>,
         outbox: Arc<Outbox>,
@@ -59,8 +65,10 @@ impl Session {
     ) -> Self {
         let device = |(index, properties)| Device::new(index, properties, &memory, &scheduler);
         Self {
-            devices: devices.into_iter().enumerate().map(device).collect(),
+            devices: setup.devices.into_iter().enumerate().map(device).collect(),
             blocks: FxHashMap::default(),
+            pinned_room: setup.max_pinned_bytes,
+            mirrors: BTreeMap::new(),
             modules: Handles::new("module"),
             streams: Handles::new("stream"),
             events: Handles::new("event"),
@@ -119,6 +127,8 @@ impl Session {
             Request::ResetDevice(request) => self.reset_device(request),
             Request::GetLimit(request) => self.get_limit(request),
             Request::SetLimit(request) => self.set_limit(request, held),
+            Request::WriteChanges(request) => self.write_changes(request),
+            Request::ReadChanges(request) => self.read_changes(request),
             // Only the daemon knows what other sessions hold.
             Request::GetMemoryInfo(_) => Err(unknown()),
         }

@@ -23,7 +23,9 @@ pub struct Module {
     /// By kernel and block shape.
     code: FxHashMap<(u32, Dim3), Arc<Code>>,
     addresses: Arc<[u64]>,
-    variables: Vec<Allocation>,
+    variables: Vec<Arc<Allocation>>,
+    /// The managed variables, which other modules may share.
+    managed: FxHashMap<String, Arc<Allocation>>,
     held: Held,
 }
 
@@ -33,15 +35,33 @@ impl Session {
         let held = held.expect("the daemon keeps every module's source");
         let info: ModuleInfo = postcard::from_bytes(info).expect("the daemon has decoded this already");
 
-        let allocate = |variable: &Variable| {
-            self.allocate(variable.size, variable.align, Purpose::Variable(variable.name.as_str().into()))
+        let lent = match request.managed_from {
+            0 => FxHashMap::default(),
+            lender => self.modules.get(lender)?.1.managed.clone(),
         };
-        let variables = info.variables.iter().map(allocate).collect::<Result<Vec<_>, Error>>()?;
-        let addresses: Arc<[u64]> = variables.iter().map(Allocation::address).collect();
-        for (variable, allocation) in info.variables.iter().zip(&variables) {
-            initialise(variable, allocation, &addresses).ok_or_else(|| {
-                CudaCode::InvalidPtx.error(format!("the initial value of {} does not fit it", variable.name))
-            })?;
+        let borrowed = |variable: &Variable| {
+            let same = lent.get(&variable.name).filter(|allocation| allocation.bytes() == variable.size);
+            same.filter(|_| variable.kind == VariableKind::Managed).cloned()
+        };
+        let allocate = |variable: &Variable| {
+            let purpose =
+                if variable.kind == VariableKind::Managed { Purpose::ManagedVariable } else { Purpose::Variable };
+            let own = || self.allocate(variable.size, variable.align, purpose(variable.name.as_str().into()));
+            borrowed(variable).map_or_else(|| own().map(Arc::new), Ok)
+        };
+        let allocations = info.variables.iter().map(allocate).collect::<Result<Vec<_>, Error>>()?;
+        let addresses: Arc<[u64]> = allocations.iter().map(|allocation| allocation.address()).collect();
+        let (mut variables, mut managed) = (Vec::new(), FxHashMap::default());
+        for (variable, allocation) in info.variables.iter().zip(allocations) {
+            if borrowed(variable).is_none() {
+                initialise(variable, &allocation, &addresses).ok_or_else(|| {
+                    CudaCode::InvalidPtx.error(format!("the initial value of {} does not fit it", variable.name))
+                })?;
+            }
+            match variable.kind {
+                VariableKind::Managed => variables.extend(managed.insert(variable.name.clone(), allocation)),
+                _ => variables.push(allocation),
+            }
         }
 
         let properties = &self.devices[device].properties;
@@ -52,6 +72,7 @@ impl Session {
             code: FxHashMap::default(),
             addresses: addresses.clone(),
             variables,
+            managed,
             held,
         };
         now(v1::LoadModuleResponse {
@@ -63,11 +84,18 @@ impl Session {
     }
 
     pub(super) fn unload_module(&mut self, request: v1::UnloadModuleRequest, ticket: Ticket) -> Outcome {
-        let (device, module) = self.modules.remove(request.module)?;
-        module.variables.iter().for_each(Allocation::retire);
+        let (device, mut module) = self.modules.remove(request.module)?;
+        self.forget_variables(&mut module);
         self.scheduler.release(module);
         self.scheduler.reply_when_released(Some(device), ticket, v1::UnloadModuleResponse {}.into());
         Ok(None)
+    }
+
+    /// Retires the variables that no other module shares, and leaves the rest to those that do.
+    pub(super) fn forget_variables(&mut self, module: &mut Module) {
+        module.variables.extend(module.managed.drain().map(|(_, allocation)| allocation));
+        module.variables.retain(|allocation| Arc::strong_count(allocation) == 1);
+        module.variables.iter().for_each(|allocation| self.retire(allocation));
     }
 
     pub(super) fn launch(&mut self, request: v1::LaunchRequest) -> Outcome {
