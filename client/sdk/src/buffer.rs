@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use simgpu_proto::v1;
 
 use crate::device::Owned;
-use crate::{Argument, CudaCode, Device, Op, Pod, Region, Result, Stream};
+use crate::{Argument, CudaCode, Device, MemoryKind, Op, Pod, Region, Result, Stream};
 
 /// `len` values of `T` in a device's memory. Dropping it frees them once the work queued so far is done.
 pub struct Buffer<T> {
@@ -17,8 +17,14 @@ pub struct Buffer<T> {
 impl Device {
     /// Allocates `len` values, all zero.
     pub fn alloc<T: Pod + Send + Sync>(&self, len: usize) -> impl Op<Buffer<T>> {
+        self.alloc_as(MemoryKind::Unspecified, len)
+    }
+
+    /// Allocates `len` values of managed, pinned or plain device memory, all zero.
+    pub fn alloc_as<T: Pod + Send + Sync>(&self, kind: MemoryKind, len: usize) -> impl Op<Buffer<T>> {
         self.session.op(async move {
-            let request = v1::MallocRequest { device: self.index, bytes: len.saturating_mul(size_of::<T>()) as u64 };
+            let bytes = len.saturating_mul(size_of::<T>()) as u64;
+            let request = v1::MallocRequest { device: self.index, bytes, kind: kind.into() };
             let address = self.session.call(request).await?.address;
             let memory = self.own(address, |address| v1::FreeRequest { address }.into());
             Ok(Buffer { memory, len, element: PhantomData })

@@ -1,4 +1,5 @@
-//! Copies and fills by device address. Large copies travel as a pipeline of chunks.
+//! Copies and fills by device address. Large copies travel as a pipeline of chunks: in messages or, on
+//! one machine, through slots of shared memory.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -7,10 +8,15 @@ use std::sync::Arc;
 use simgpu_proto::wire::COPY_CHUNK_BYTES;
 use simgpu_proto::{Bytes, Call, v1};
 
+use crate::shared::{SLOT_BYTES, SharedMemory, Slot};
 use crate::{CudaCode, Op, Result, Stream};
 
 /// Enough chunks of a read to keep a connection's window full.
 const READ_AHEAD: usize = 32;
+/// A smaller copy is quicker in a message, which an idle engine handles without waking a worker.
+const MIN_SHARED_BYTES: usize = 128 << 10;
+/// How many slots one copy has on their way.
+const SLOTS_AHEAD: usize = 8;
 
 /// `rows` runs of `row_bytes` bytes of device memory, whose starts are `pitch` bytes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +40,15 @@ struct Chunk {
     row_bytes: u64,
 }
 
+impl Chunk {
+    /// Its part of a region with this pitch, and the same rows packed in `slot`.
+    fn regions(&self, pitch: usize, slot: &Slot) -> (Region, Region) {
+        let row_bytes = if self.row_bytes == 0 { self.packed.len() } else { self.row_bytes as usize };
+        let part = Region { address: self.address, row_bytes, rows: self.packed.len() / row_bytes, pitch };
+        (part, Region { address: slot.address(), pitch: row_bytes, ..part })
+    }
+}
+
 impl Region {
     /// `bytes` bytes with no gaps.
     pub fn linear(address: u64, bytes: usize) -> Self {
@@ -53,7 +68,7 @@ impl Region {
     }
 
     /// Chunks of whole rows or, where a row is longer than a chunk, of parts of one.
-    fn chunks(self) -> impl Iterator<Item = Chunk> {
+    fn chunks(self, most: usize) -> impl Iterator<Item = Chunk> {
         let total = self.bytes();
         let (row_bytes, pitch) =
             if self.pitch == self.row_bytes { (total, total) } else { (self.row_bytes, self.pitch) };
@@ -61,8 +76,8 @@ impl Region {
         std::iter::from_fn(move || {
             (done < total).then(|| {
                 let (row, column) = (done / row_bytes, done % row_bytes);
-                let bytes = match COPY_CHUNK_BYTES / row_bytes {
-                    0 => COPY_CHUNK_BYTES.min(row_bytes - column),
+                let bytes = match most / row_bytes {
+                    0 => most.min(row_bytes - column),
                     rows => (rows * row_bytes).min(total - done),
                 };
                 done += bytes;
@@ -86,7 +101,22 @@ impl Stream {
         self.session().op(async move {
             region.check_bytes(data.len())?;
             let (device, stream) = self.place()?;
-            for Chunk { address, packed, row_bytes } in region.chunks() {
+            let shared = self.shared_memory_for(data.len());
+            let mut sent = VecDeque::new();
+            for chunk in region.chunks(if shared.is_some() { SLOT_BYTES } else { COPY_CHUNK_BYTES }) {
+                let free = shared.filter(|_| sent.len() < SLOTS_AHEAD).and_then(SharedMemory::take_slot);
+                // Other copies' slots may be held up for ever, so this one waits only for its own.
+                let slot = match sent.pop_front_if(|_| free.is_none()) {
+                    Some(oldest) => Some(oldest.await?),
+                    None => free,
+                };
+                if let Some(slot) = slot {
+                    slot.write(&data[chunk.packed.clone()]);
+                    let (to, from) = chunk.regions(region.pitch, &slot);
+                    sent.push_back(self.copy_through(slot, to, from)?);
+                    continue;
+                }
+                let Chunk { address, packed, row_bytes } = chunk;
                 self.session().link().room().await?;
                 // SAFETY: `send_now` encodes the request and drops it before it returns, while `data` is borrowed.
                 let data = Bytes::from_static(unsafe { &*std::ptr::from_ref(&data[packed]) });
@@ -111,6 +141,12 @@ impl Stream {
             let link = self.session().link();
             let mut requests = self.read_requests(region)?;
             let read = async {
+                let shared = self.shared_memory_for(data.len()).into_iter().cycle();
+                let wanted = data.len().div_ceil(SLOT_BYTES).min(SLOTS_AHEAD);
+                let slots: Vec<_> = shared.take(wanted).map_while(SharedMemory::take_slot).collect();
+                if !slots.is_empty() {
+                    return self.read_through(slots, region, data).await;
+                }
                 let mut asked = VecDeque::new();
                 loop {
                     // Asking for several at a time makes fewer, larger batches.
@@ -153,24 +189,7 @@ impl Stream {
 
     /// Queues a copy between two regions of one shape.
     pub fn copy_region(&self, to: Region, from: Region) -> impl Op<()> {
-        self.session().op(async move {
-            if (to.row_bytes, to.rows) != (from.row_bytes, from.rows) {
-                return Err(CudaCode::InvalidValue.error("cannot copy between regions of different shapes"));
-            }
-            let (device, stream) = self.place()?;
-            let request = v1::MemcpyOnDeviceRequest {
-                device,
-                stream,
-                destination: to.address,
-                source: from.address,
-                bytes: to.row_bytes as u64,
-                rows: Some(to.rows as u64),
-                slices: None,
-                destination_pitch: to.wire_pitch(),
-                source_pitch: from.wire_pitch(),
-            };
-            self.device().send(request).await
-        })
+        self.session().op(async move { self.device().send(self.copy_request(to, from)?).await })
     }
 
     /// Queues a fill of `region` with a pattern of 1, 2 or 4 bytes.
@@ -195,12 +214,64 @@ impl Stream {
         })
     }
 
+    fn shared_memory_for(&self, bytes: usize) -> Option<&Arc<SharedMemory>> {
+        self.session().0.shared_memory.as_ref().filter(|_| bytes >= MIN_SHARED_BYTES)
+    }
+
+    /// Starts a copy to or from `slot`. The future gives the slot back when the copy is done.
+    fn copy_through(&self, slot: Slot, to: Region, from: Region) -> Result<impl Future<Output = Result<Slot>>> {
+        let ((device, stream), link) = (self.place()?, self.session().link());
+        self.device().send_now(self.copy_request(to, from)?)?;
+        let done = link.call_then(v1::SynchronizeStreamRequest { device, stream }, |outcome| match outcome {
+            Ok(_) => Ok(slot),
+            Err(error) => {
+                slot.discard();
+                Err(error)
+            }
+        });
+        link.flush();
+        done
+    }
+
+    async fn read_through(&self, mut slots: Vec<Slot>, region: Region, data: &mut [u8]) -> Result<()> {
+        let (mut chunks, mut asked) = (region.chunks(SLOT_BYTES), VecDeque::new());
+        loop {
+            for (slot, chunk) in slots.drain(..).zip(&mut chunks) {
+                let (from, to) = chunk.regions(region.pitch, &slot);
+                asked.push_back((chunk.packed, self.copy_through(slot, to, from)?));
+            }
+            let Some((packed, filled)) = asked.pop_front() else { return Ok(()) };
+            let slot = filled.await?;
+            self.session().link().take_refusal()?;
+            slot.read(&mut data[packed]);
+            slots.push(slot);
+        }
+    }
+
+    fn copy_request(&self, to: Region, from: Region) -> Result<v1::MemcpyOnDeviceRequest> {
+        if (to.row_bytes, to.rows) != (from.row_bytes, from.rows) {
+            return Err(CudaCode::InvalidValue.error("cannot copy between regions of different shapes"));
+        }
+        let (device, stream) = self.place()?;
+        Ok(v1::MemcpyOnDeviceRequest {
+            device,
+            stream,
+            destination: to.address,
+            source: from.address,
+            bytes: to.row_bytes as u64,
+            rows: Some(to.rows as u64),
+            slices: None,
+            destination_pitch: to.wire_pitch(),
+            source_pitch: from.wire_pitch(),
+        })
+    }
+
     fn read_requests(
         &self,
         region: Region,
     ) -> Result<impl Iterator<Item = (Range<usize>, v1::MemcpyFromDeviceRequest)>> {
         let (device, stream) = self.place()?;
-        Ok(region.chunks().map(move |Chunk { address, packed, row_bytes }| {
+        Ok(region.chunks(COPY_CHUNK_BYTES).map(move |Chunk { address, packed, row_bytes }| {
             let (bytes, pitch_bytes) = (packed.len() as u64, region.pitch as u64);
             (packed, v1::MemcpyFromDeviceRequest { device, stream, address, bytes, row_bytes, pitch_bytes })
         }))
@@ -224,7 +295,7 @@ fn chunks_cover_each_byte_of_a_region_once() {
     for (row_bytes, rows, pitch) in [(0, 4, 8), (5, 0, 8), (1000, 700, 1024), (1000, 700, 1000), (long, 2, long + 9)] {
         let region = Region { address: 64, row_bytes, rows, pitch };
         let mut addresses = Vec::new();
-        for chunk in region.chunks() {
+        for chunk in region.chunks(COPY_CHUNK_BYTES) {
             assert!(chunk.packed.start == addresses.len() && chunk.packed.len() <= COPY_CHUNK_BYTES);
             let row = if chunk.row_bytes == 0 { usize::MAX } else { chunk.row_bytes as usize };
             addresses.extend((0..chunk.packed.len()).map(|i| chunk.address as usize + i / row * pitch + i % row));

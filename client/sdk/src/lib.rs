@@ -32,6 +32,7 @@ mod module;
 mod op;
 mod options;
 mod session;
+mod shared;
 mod stream;
 
 pub use address::Address;
@@ -47,7 +48,7 @@ pub use op::Op;
 pub use options::{DEVICES_VARIABLE, Options, SERVER_VARIABLE, TOKEN_VARIABLE};
 pub use session::Session;
 pub use simgpu_proto as proto;
-pub use simgpu_proto::v1::{DeviceProperties, Limit};
+pub use simgpu_proto::v1::{DeviceProperties, Limit, MemoryKind};
 pub use simgpu_proto::{CudaCode, Error};
 pub use stream::{Stream, StreamOptions};
 

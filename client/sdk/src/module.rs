@@ -33,9 +33,15 @@ impl Device {
 
     /// Loads images that refer to one another's functions and variables as one module.
     pub fn link_modules(&self, images: Vec<Bytes>) -> impl Op<Module> {
-        self.session.op(async {
-            let info =
-                self.session.call(v1::LoadModuleRequest { device: self.index, images, ..Default::default() }).await?;
+        self.link_modules_sharing(images, None)
+    }
+
+    /// Like [`Device::link_modules`], but uses the `__managed__` variables of `twin`, the same code on another device.
+    pub fn link_modules_sharing(&self, images: Vec<Bytes>, twin: Option<&Module>) -> impl Op<Module> {
+        self.session.op(async move {
+            let managed_from = twin.map_or(Ok(0), |twin| twin.0.code.live_beside(self))?;
+            let request = v1::LoadModuleRequest { device: self.index, images, managed_from, ..Default::default() };
+            let info = self.session.call(request).await?;
             let code = self.own(info.module, |module| v1::UnloadModuleRequest { module }.into());
             let kernels = info.kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect();
             Ok(Module(Arc::new(Loaded { code, info, kernels })))

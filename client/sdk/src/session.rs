@@ -1,5 +1,7 @@
 //! A session: one client's devices and all that it holds on them.
 
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +16,8 @@ use simgpu_proto::{Call, FIRST_SERVER_HANDLE};
 use crate::link::Link;
 use crate::op::OnLink;
 use crate::options::NoticeHandler;
-use crate::{CudaCode, Device, Op, Options, Result};
+use crate::shared::SharedMemory;
+use crate::{Address, CudaCode, Device, Op, Options, Result};
 
 /// A connection to a daemon, and the devices that it granted.
 ///
@@ -28,6 +31,7 @@ pub(crate) struct Shared {
     pub info: v1::Session,
     /// How often each device has been reset.
     pub resets: Vec<AtomicU64>,
+    pub shared_memory: Option<Arc<SharedMemory>>,
     handles: AtomicU64,
     on_notice: Mutex<NoticeHandler>,
 }
@@ -70,6 +74,26 @@ impl Session {
         self.0.info.address_base..self.0.info.address_base.saturating_add(self.0.info.address_bytes)
     }
 
+    /// The part of [`Session::addresses`] that holds managed and pinned memory.
+    pub fn host_addresses(&self) -> std::ops::Range<u64> {
+        self.0.info.host_address_base..self.addresses().end
+    }
+
+    /// The file behind [`Session::host_addresses`], if the daemon is this user's, on this machine.
+    pub fn shared_memory(&self) -> Option<BorrowedFd<'_>> {
+        self.0.shared_memory.as_ref().map(|memory| memory.file.as_fd())
+    }
+
+    /// Writes device memory now, ahead of all queued work.
+    pub fn write_changes(&self, request: v1::WriteChangesRequest) -> impl Op<v1::WriteChangesResponse> {
+        self.op(self.link().unary("WriteChanges", request))
+    }
+
+    /// Fetches what the devices have changed in mirrored memory, ahead of all queued work.
+    pub fn read_changes(&self, from_address: u64) -> impl Op<v1::ReadChangesResponse> {
+        self.op(self.link().unary("ReadChanges", v1::ReadChangesRequest { from_address }))
+    }
+
     /// How long the daemon lets a kernel run, if it sets a limit.
     pub fn kernel_timeout(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.0.info.kernel_timeout_seconds).ok().filter(|timeout| !timeout.is_zero())
@@ -106,7 +130,7 @@ impl Session {
         })
     }
 
-    pub(crate) fn link(&self) -> &Link {
+    pub(crate) fn link(&self) -> &Arc<Link> {
         &self.0.link.0
     }
 
@@ -126,12 +150,14 @@ impl Op<Session> for Opening {
     fn wait(self) -> Result<Session> {
         let Options { address, token, devices, on_notice } = self.0?;
         let link = OpenLink(Link::connect(&address, token.as_deref())?);
-        let opened: OpenSessionResponse =
-            link.0.block_on(link.0.unary("OpenSession", OpenSessionRequest { devices }))?;
+        let shared_memory_key = if matches!(address, Address::Unix(_)) { RandomState::new().hash_one(()) } else { 0 };
+        let request = OpenSessionRequest { devices, shared_memory_key };
+        let opened: OpenSessionResponse = link.0.block_on(link.0.unary("OpenSession", request))?;
         let info = opened.session.unwrap_or_default();
         link.0.attach(&info.id)?;
         let resets = info.devices.iter().map(|_| AtomicU64::new(0)).collect();
-        Ok(Session(Arc::new(Shared { link, info, resets, handles: AtomicU64::new(0), on_notice: on_notice.into() })))
+        let shared_memory = SharedMemory::open(&info, shared_memory_key);
+        Ok(Session(Arc::new(Shared { link, info, resets, shared_memory, handles: AtomicU64::new(0), on_notice: on_notice.into() })))
     }
 }
 

@@ -67,6 +67,18 @@ impl Stream {
         })
     }
 
+    /// Queues `function`, which holds up the stream while it runs.
+    ///
+    /// A session's functions run one at a time, on a thread of their own. Each runs once: with the error, if the
+    /// device or the connection fails first. It must not wait for work that was queued after it.
+    pub fn call(&self, function: impl FnOnce(Result<()>) + Send + 'static) -> impl Op<()> {
+        self.session().op(async {
+            let (device, stream) = self.place()?;
+            self.session().link().room().await?;
+            self.session().link().call_back(device, stream, Box::new(function))
+        })
+    }
+
     pub(crate) fn session(&self) -> &Session {
         &self.0.device.session
     }

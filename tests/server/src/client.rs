@@ -15,6 +15,9 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::{KERNELS, PATIENCE};
 
+/// Every session asks for shared memory, under this key.
+const KEY: u64 = 0x1234;
+
 type Rpc = GpuServiceClient<Channel>;
 
 /// Makes plain RPCs. Dropping it cuts the connection with no goodbye.
@@ -40,7 +43,7 @@ impl Connection {
     /// Opens a session on these cards, by name and count.
     pub fn open(mut self, cards: &[(&str, u32)]) -> Result<Self, Error> {
         let devices = cards.iter().map(|&(card, count)| v1::DeviceSelector { card: card.to_owned(), count }).collect();
-        self.session = self.rpc(Rpc::open_session, v1::OpenSessionRequest { devices })?.session.unwrap();
+        self.session = self.rpc(Rpc::open_session, v1::OpenSessionRequest { devices, shared_memory_key: KEY })?.session.unwrap();
         Ok(self)
     }
 
@@ -161,7 +164,7 @@ impl Client {
     }
 
     pub fn malloc(&mut self, bytes: u64) -> u64 {
-        self.call(v1::MallocRequest { device: 0, bytes }).unwrap().address
+        self.call(v1::MallocRequest { device: 0, bytes, kind: 0 }).unwrap().address
     }
 
     pub fn free_bytes(&mut self) -> u64 {

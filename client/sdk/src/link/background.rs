@@ -2,7 +2,6 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr, thread};
@@ -72,21 +71,21 @@ impl Watch {
     }
 }
 
-/// Starts the thread with every signal blocked, so that the program's signals go to the program's own threads.
-pub(super) fn spawn(link: Arc<Link>) -> io::Result<()> {
+/// Starts a thread with every signal blocked, so that the program's signals go to the program's own threads.
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: the first call fills `all`, and the second `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = thread::Builder::new().name("simgpu-link".into()).spawn(move || run(&link));
+    let spawned = thread::Builder::new().name(name.into()).spawn(work);
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     spawned.map(drop)
 }
 
-fn run(link: &Link) {
+pub(super) fn run(link: &Link) {
     let (mut silences, mut reads) = (0, 0);
     loop {
         let mut events = [MaybeUninit::uninit(); 2];

@@ -10,6 +10,7 @@
 //!   gives up on a daemon that has gone silent.
 
 mod background;
+mod callbacks;
 mod fork;
 mod grpc;
 mod outbox;
@@ -82,7 +83,8 @@ impl Link {
             blocking: waiting::blocking_waker(),
             process: fork::Process::current(),
         });
-        background::spawn(link.clone()).map_err(broken)?;
+        let watched = link.clone();
+        background::spawn("simgpu-link", move || background::run(&watched)).map_err(broken)?;
         Ok(link)
     }
 
@@ -107,10 +109,19 @@ impl Link {
         &self,
         request: C,
     ) -> Result<impl Future<Output = Result<C::Response>> + use<'_, C>> {
+        self.call_then(request, |response| response)
+    }
+
+    /// Like [`Link::call`], but gives what `then` makes of the response as it arrives, even if nobody waits for it.
+    pub fn call_then<C: Call, T: Send + 'static, F: FnOnce(Result<C::Response>) -> Result<T> + Send + 'static>(
+        &self,
+        request: C,
+        then: F,
+    ) -> Result<impl Future<Output = Result<T>> + use<'_, C, T, F>> {
         let (sender, receiver) = oneshot::channel();
         let on_reply = |reply| {
             // The caller may have stopped waiting.
-            let _ = sender.send(reply);
+            let _ = sender.send(then(C::response(reply)));
             Ok(())
         };
         let mut state = self.working()?;
@@ -118,7 +129,12 @@ impl Link {
         if state.traffic.batch_bytes() >= FULL_BATCH_BYTES {
             self.pump(&mut state);
         }
-        Ok(async { C::response(self.answer(receiver).await?) })
+        Ok(async { self.answer(receiver).await? })
+    }
+
+    /// Sends the batch now.
+    pub fn flush(&self) {
+        self.pump(&mut self.lock());
     }
 
     /// Adds a command that nobody waits for to the batch, unless `device` has failed. It keeps nothing of `request`.
@@ -229,8 +245,7 @@ impl Link {
     }
 
     fn fail(&self, state: &mut State, error: Error) {
-        state.failure = Some(Error { sticky: true, ..error });
-        state.traffic.abandon();
+        state.traffic.abandon(state.failure.insert(Error { sticky: true, ..error }));
         // This also wakes the background thread. It can fail only if the socket is shut already.
         let _ = rustix::net::shutdown(&self.socket.fd, rustix::net::Shutdown::Both);
         self.announce(state);

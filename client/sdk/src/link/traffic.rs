@@ -14,6 +14,7 @@ use prost::encoding::message;
 use simgpu_proto::v1::{AttachResponse, Command, Reply, command, notice, reply, server_message};
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 
+use super::callbacks::Callbacks;
 use super::grpc::{Channel, Exchange, PREFIX_BYTES, broken, seal};
 use super::outbox::Outbox;
 use crate::{CudaCode, Error, Result};
@@ -37,6 +38,7 @@ pub(super) struct Traffic {
     outbox: Arc<Outbox>,
     last_id: u64,
     awaited: HashMap<u64, OnReply>,
+    pub callbacks: Callbacks,
     stirred: Arc<Stirred>,
     /// The sticky error of each failed device.
     pub faults: HashMap<u32, Error>,
@@ -66,6 +68,7 @@ impl Traffic {
             outbox,
             last_id: 0,
             awaited: HashMap::new(),
+            callbacks: Callbacks::default(),
             stirred: Arc::default(),
             faults: HashMap::new(),
             refusal: None,
@@ -107,6 +110,11 @@ impl Traffic {
         Ok(())
     }
 
+    /// The id that the next command will have.
+    pub fn next_id(&self) -> u64 {
+        self.last_id + 1
+    }
+
     pub fn batch_bytes(&self) -> usize {
         self.batch.len()
     }
@@ -143,7 +151,8 @@ impl Traffic {
     }
 
     /// Lets go of everything that waits for an answer.
-    pub fn abandon(&mut self) {
+    pub fn abandon(&mut self, error: &Error) {
+        self.callbacks.abandon(error);
         self.awaited.clear();
         self.unary.clear();
         self.batch.clear();
@@ -185,6 +194,9 @@ impl Traffic {
             (None, Some(reply::Response::Error(error))) => Some(error),
             (None, _) => None,
         };
+        if untold.is_some() {
+            self.callbacks.run(reply.id, untold.clone());
+        }
         // A sticky error has come as a notice already.
         if let Some(error) = untold.filter(|error| !error.sticky) {
             self.refusal.get_or_insert(error);
@@ -195,7 +207,7 @@ impl Traffic {
         match &notice {
             notice::Kind::Fault(fault) => self.faults.extend(fault.error.clone().map(|error| (fault.device, error))),
             notice::Kind::Output(output) => self.output_bytes += output.text.len(),
-            notice::Kind::HostFunction(_) => {}
+            notice::Kind::HostFunction(due) => return self.callbacks.run(due.call, due.error.clone()),
         }
         self.notices.push_back(notice);
         for oldest in &mut self.notices {

@@ -24,8 +24,9 @@ impl Session {
     fn patch(&mut self, patch: &Patch) -> Option<()> {
         let mirror = self.mirrors.range_mut(..=patch.address).next_back();
         if mirror.and_then(|(_, mirror)| mirror.apply(patch)).is_none() {
-            let runs = patch.runs().filter(|_| self.memory.is_nameable(patch.address, patch.data.len() as u64))?;
-            for (offset, run) in runs {
+            // Like a kernel, this may be part of the work that a free is waiting for.
+            self.memory.find(patch.address).filter(|found| found.end - patch.address >= patch.data.len() as u64)?;
+            for (offset, run) in patch.runs()? {
                 // SAFETY: the run lies within a live allocation.
                 unsafe { pointer(patch.address + offset as u64).copy_from_nonoverlapping(run.as_ptr(), run.len()) };
             }

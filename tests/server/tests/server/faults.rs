@@ -82,9 +82,9 @@ fn a_fault_drops_its_devices_work_and_sticks_but_spares_other_devices() {
 
     let launch = client.kernel("nothing", &[]);
     assert_eq!(client.call(launch).unwrap_err(), error);
-    assert_eq!(client.call(MallocRequest { device: 0, bytes: 1 }).unwrap_err(), error);
+    assert_eq!(client.call(MallocRequest { device: 0, bytes: 1, kind: 0 }).unwrap_err(), error);
     assert_eq!(client.call(FreeRequest { address }).unwrap_err(), error);
-    client.call(MallocRequest { device: 1, bytes: 1 }).unwrap();
+    client.call(MallocRequest { device: 1, bytes: 1, kind: 0 }).unwrap();
     client.call(SynchronizeDeviceRequest { device: 1 }).unwrap();
 }
 

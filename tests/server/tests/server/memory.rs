@@ -24,7 +24,7 @@ fn data_survives_every_direction_on_a_clear_stream_and_a_held_one() {
     let bytes = data.len() as u64;
     for held in [false, true] {
         let source = client.malloc(bytes);
-        let destination = client.call(MallocRequest { device: 1, bytes }).unwrap().address;
+        let destination = client.call(MallocRequest { device: 1, bytes, kind: 0 }).unwrap().address;
         let gate = held.then(|| client.gate(0));
         client.write(0, source, &data);
         client.post(MemcpyOnDeviceRequest { destination, source, bytes, ..Default::default() });
@@ -104,7 +104,7 @@ fn memory_costs_the_host_only_while_it_is_touched_and_allocated() {
     let daemon = Daemon::start(&[]);
     let mut client = daemon.client();
     let address = client.malloc(5 << 30);
-    let small: Vec<_> = (0..70_000).map(|_| client.send(MallocRequest { device: 0, bytes: 4096 })).collect();
+    let small: Vec<_> = (0..70_000).map(|_| client.send(MallocRequest { device: 0, bytes: 4096, kind: 0 })).collect();
     let small: Vec<_> = small.into_iter().map(|pending| client.wait(pending).unwrap().address).collect();
     assert!(small.iter().all(|address| address % 512 == 0 && DEVICE_ADDRESSES.contains(address)));
     assert!(small.windows(2).all(|pair| pair[1] > pair[0] + 4096));
@@ -149,13 +149,13 @@ fn a_free_waits_for_queued_work_and_a_malloc_waits_for_the_free() {
     let daemon = Daemon::start(&[]);
     let mut client = daemon.client();
     let total = client.free_bytes();
-    assert_fails(client.call(MallocRequest { device: 0, bytes: u64::MAX }), MemoryAllocation, &["Tesla K20X"]);
+    assert_fails(client.call(MallocRequest { device: 0, bytes: u64::MAX, kind: 0 }), MemoryAllocation, &["Tesla K20X"]);
     let address = client.malloc(4 << 30);
     let gate = client.gate(0);
     client.launch(0, "append", &[address, 7]);
     let read = client.send(MemcpyFromDeviceRequest { address, bytes: 1, ..Default::default() });
     let free = client.send(FreeRequest { address });
-    let again = client.send(MallocRequest { device: 0, bytes: 4 << 30 });
+    let again = client.send(MallocRequest { device: 0, bytes: 4 << 30, kind: 0 });
     assert_fails(client.call(MemsetRequest { address, bytes: 1, ..Default::default() }), InvalidValue, &["freed"]);
     assert!(!client.is_answered(&free) && !client.is_answered(&again));
 
