@@ -22,8 +22,8 @@ mod codec;
 mod commands;
 mod error;
 pub mod launch;
-pub mod texture;
 pub mod mirror;
+pub mod texture;
 
 use std::ops::Range;
 

@@ -70,6 +70,27 @@ impl<T: Pod + Sync> Argument for T {
     }
 }
 
+impl Kernel {
+    /// Fails as [`Stream::launch_packed`] would for a launch that the card does not allow.
+    pub fn check(&self, launch: Launch, params: &[u8]) -> Result<()> {
+        self.request(launch, params.to_vec()).map(drop)
+    }
+
+    /// A valid request, but for its handles.
+    fn request(&self, launch: Launch, params: Vec<u8>) -> Result<v1::LaunchRequest> {
+        let request = v1::LaunchRequest {
+            kernel_index: self.index,
+            grid: Some(launch.grid.0.into()),
+            block: Some(launch.block.0.into()),
+            dynamic_shared_bytes: launch.shared_bytes,
+            params: params.into(),
+            cooperative: launch.cooperative,
+            ..Default::default()
+        };
+        validate(self.module.device().properties(), self.info(), &request).map(|()| request)
+    }
+}
+
 impl Stream {
     /// Queues a kernel, and does not wait for it. The number and the sizes of the arguments are checked.
     pub fn launch(&self, kernel: &Kernel, launch: Launch, arguments: &[&dyn Argument]) -> impl Op<()> {
@@ -79,18 +100,8 @@ impl Stream {
     /// Like [`Stream::launch`], with the arguments laid out as [`Kernel::info`] says.
     pub fn launch_packed(&self, kernel: &Kernel, launch: Launch, params: Vec<u8>) -> impl Op<()> {
         self.session().op(async move {
-            let request = v1::LaunchRequest {
-                module: kernel.module.0.code.live_on(self.device(), "kernel")?,
-                stream: self.place()?.1,
-                kernel_index: kernel.index,
-                grid: Some(launch.grid.0.into()),
-                block: Some(launch.block.0.into()),
-                dynamic_shared_bytes: launch.shared_bytes,
-                params: params.into(),
-                cooperative: launch.cooperative,
-                ..Default::default()
-            };
-            validate(self.device().properties(), kernel.info(), &request)?;
+            let module = kernel.module.0.code.live_on(self.device(), "kernel")?;
+            let request = v1::LaunchRequest { module, stream: self.place()?.1, ..kernel.request(launch, params)? };
             self.device().send(request).await
         })
     }

@@ -157,7 +157,14 @@ impl Op<Session> for Opening {
         link.0.attach(&info.id)?;
         let resets = info.devices.iter().map(|_| AtomicU64::new(0)).collect();
         let shared_memory = SharedMemory::open(&info, shared_memory_key);
-        Ok(Session(Arc::new(Shared { link, info, resets, shared_memory, handles: AtomicU64::new(0), on_notice: on_notice.into() })))
+        Ok(Session(Arc::new(Shared {
+            link,
+            info,
+            resets,
+            shared_memory,
+            handles: AtomicU64::new(0),
+            on_notice: on_notice.into(),
+        })))
     }
 }
 

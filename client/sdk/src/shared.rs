@@ -39,7 +39,13 @@ impl SharedMemory {
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let mapping = unsafe { mm::mmap(ptr::null_mut(), bytes, access, MapFlags::SHARED, &file, 0) }.ok()?;
         let free = Mutex::new((0..bytes / SLOT_BYTES).rev().map(|slot| slot * SLOT_BYTES).collect());
-        Some(Arc::new(Self { file, address: session.host_address_base, mapping: mapping.expose_provenance(), bytes, free }))
+        Some(Arc::new(Self {
+            file,
+            address: session.host_address_base,
+            mapping: mapping.expose_provenance(),
+            bytes,
+            free,
+        }))
     }
 
     pub fn take_slot(self: &Arc<Self>) -> Option<Slot> {

@@ -3,9 +3,13 @@
 
 pub mod attributes;
 pub mod fatbin;
+pub mod graph;
+pub mod pool;
 pub mod properties;
+pub mod volume;
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicU64;
 
 use simgpu::proto::v1::Kernel;
 use simgpu::{CudaCode, Error, Result};
@@ -28,6 +32,11 @@ pub fn check_flags(flags: u32, known: u32) -> Result<()> {
 pub struct Out<T>(pub(crate) *mut T);
 
 impl<T> Out<T> {
+    /// What a caller passes for a result that it does not want.
+    pub fn declined() -> Self {
+        Self(std::ptr::null_mut())
+    }
+
     pub fn set(&self, value: T) -> Result<()> {
         self.set_with(|| Ok(value))
     }
@@ -52,6 +61,14 @@ impl<T> Out<T> {
         Self(if self.0.is_null() { self.0 } else { self.0.wrapping_add(index) })
     }
 
+    /// For an argument that is both read and written.
+    pub fn get(&self) -> Result<T>
+    where
+        T: Copy,
+    {
+        In(self.0.cast_const()).get().copied()
+    }
+
     /// For a result that the caller may decline.
     pub fn offer(&self, value: T) {
         let _ = self.set(value);
@@ -63,6 +80,14 @@ impl<T: Default> Out<T> {
     pub fn catch(function: impl FnOnce(Self) -> Result<()>) -> Result<T> {
         let mut value = T::default();
         function(Self(&raw mut value)).map(|()| value)
+    }
+}
+
+impl Out<u64> {
+    /// The pointer through which a program uses a `__managed__` variable, which lasts while its binary is registered.
+    pub fn lasting(self) -> Result<&'static AtomicU64> {
+        // SAFETY: it is a static pointer that only the runtime writes.
+        self.get().map(|_| unsafe { AtomicU64::from_ptr(self.0) })
     }
 }
 

@@ -66,15 +66,24 @@ const FIELDS: &[Fields] = &[
     Zeros(1), // Persisting L2.
     Ints(&[MaxThreadsPerMultiProcessor, StreamPrioritiesSupported, GlobalL1CacheSupported, LocalL1CacheSupported]),
     Sizes(&[MaxSharedMemoryPerMultiprocessor]),
-    Ints(&[MaxRegistersPerMultiprocessor, ManagedMemory, IsMultiGpuBoard]),
-    Zeros(2), // The board's group, and host atomics.
+    Ints(&[MaxRegistersPerMultiprocessor, ManagedMemory, IsMultiGpuBoard, MultiGpuBoardGroupId]),
+    Zeros(1), // Host atomics.
     Before13(&Ints(&[SingleToDoublePrecisionPerfRatio])),
-    Zeros(4), // Access to pageable, managed and registered memory, and preemption.
+    Zeros(1), // Access to pageable memory.
+    Ints(&[ConcurrentManagedAccess]),
+    Zeros(2), // Preemption, and host pointers to registered memory.
     Ints(&[CooperativeLaunch]),
     Before13(&Zeros(1)), // Cooperative launches on several devices.
     Sizes(&[MaxSharedMemoryPerBlockOptin]),
     Zeros(2), // The host's page tables, and its access to managed memory.
     Ints(&[MaxBlocksPerMultiprocessor]),
+    Zeros(1), // Access policies.
+    Sizes(&[ReservedSharedMemoryPerBlock]),
+    Ints(&[HostRegisterSupported]),
+    Zeros(1), // Sparse arrays.
+    Ints(&[HostRegisterReadOnlySupported]),
+    Zeros(1), // Timeline semaphores.
+    Ints(&[MemoryPoolsSupported]),
 ];
 
 pub fn properties(device: &Device, layout: Layout) -> Result<Vec<u8>> {

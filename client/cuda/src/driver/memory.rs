@@ -5,7 +5,7 @@ use simgpu::Result;
 use super::owner::{Thing, make};
 use crate::abi::{Out, invalid};
 use crate::exports::exports;
-use crate::runtime::{Call, memory};
+use crate::runtime::{Call, host, memory};
 
 exports![cuMemAlloc_v2, cuMemAllocPitch_v2, cuMemFree_v2, cuMemAllocHost_v2, cuMemHostAlloc, cuMemFreeHost];
 
@@ -41,7 +41,7 @@ fn cuMemAllocHost_v2(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> 
 }
 
 fn cuMemHostAlloc(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Result<()> {
-    make(pointer, Thing::HostMemory, |pointer| memory::cudaHostAlloc(call, pointer, bytes, flags))
+    make(pointer, Thing::HostMemory, |pointer| host::cudaHostAlloc(call, pointer, bytes, flags))
 }
 
 fn cuMemFreeHost(call: Call, address: u64) -> Result<()> {

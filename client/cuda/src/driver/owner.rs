@@ -7,7 +7,7 @@ use simgpu::Result;
 
 use crate::abi::Out;
 use crate::current;
-use crate::runtime::{Call, event, memory, stream};
+use crate::runtime::{Call, event, host, memory, stream};
 use crate::state::{Gpus, lock};
 use crate::texture::{array, object};
 
@@ -44,7 +44,7 @@ impl Thing {
             Self::Texture(handle) => object::cudaDestroyTextureObject(call, handle),
             Self::Surface(handle) => object::cudaDestroySurfaceObject(call, handle),
             Self::Memory(address) => memory::cudaFree(call, address),
-            Self::HostMemory(address) => memory::cudaFreeHost(call, address),
+            Self::HostMemory(address) => host::cudaFreeHost(call, address),
         };
         match owner {
             Some(owner) => current::within(owner, destroy),

@@ -1,12 +1,12 @@
 //! Copies and memsets.
 
-use simgpu::{CudaCode, Op, Result};
+use simgpu::{CudaCode, Result};
 
 use super::Call;
 use crate::abi::Pointer;
 use crate::exports::exports;
 use crate::state::Gpus;
-use crate::state::copy::{Extent, Side};
+use crate::state::copy::{Extent, Side, Transfer};
 
 exports![
     cudaMemcpy,
@@ -26,31 +26,37 @@ exports![
 ];
 
 // `cudaMemcpyKind`.
-const HOST_TO_HOST: u32 = 0;
-const HOST_TO_DEVICE: u32 = 1;
-const DEVICE_TO_HOST: u32 = 2;
-const DEVICE_TO_DEVICE: u32 = 3;
-const DEFAULT: u32 = 4;
-const ANY: &[u32] = &[HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT];
+pub const HOST_TO_HOST: u32 = 0;
+pub const HOST_TO_DEVICE: u32 = 1;
+pub const DEVICE_TO_HOST: u32 = 2;
+pub const DEVICE_TO_DEVICE: u32 = 3;
+pub const DEFAULT: u32 = 4;
+pub const ANY: &[u32] = &[HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT];
 
 /// The stream of an asynchronous copy, or `None` for a synchronous one.
-type On = Option<usize>;
+pub type On = Option<usize>;
 
 /// Whether `kind`, which must be one of `allowed`, says that the destination and the source are on a device.
-fn direction(kind: u32, allowed: &[u32]) -> Result<(bool, bool)> {
+pub fn direction(kind: u32, allowed: &[u32]) -> Result<(bool, bool)> {
     if !allowed.contains(&kind) {
         return Err(CudaCode::InvalidMemcpyDirection.error(format!("{kind} is not a direction for this copy")));
     }
     Ok((matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE), matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE)))
 }
 
-fn copy(call: Call, to: Side, from: Side, extent: Extent, on: On) -> Result<()> {
-    Gpus::get()?.copy(&call.stream(on.unwrap_or(0))?.stream, to, from, extent, on.is_some())
+fn copy(call: Call, transfer: Transfer, on: On) -> Result<()> {
+    let queue = call.stream(on.unwrap_or(0))?;
+    Gpus::get()?.transfer(&queue.stream, transfer, on.is_some())
+}
+
+/// A copy between two pointers, each with its pitch.
+pub fn pitched(to: (Pointer, usize), from: (Pointer, usize), extent: Extent, kind: u32) -> Result<Transfer> {
+    let (to_device, from_device) = direction(kind, ANY)?;
+    Ok(Transfer::flat(Side::new(to.0, to.1, to_device), Side::new(from.0, from.1, from_device), extent))
 }
 
 fn rows(call: Call, to: (Pointer, usize), from: (Pointer, usize), extent: Extent, kind: u32, on: On) -> Result<()> {
-    let (to_device, from_device) = direction(kind, ANY)?;
-    copy(call, Side::new(to.0, to.1, to_device), Side::new(from.0, from.1, from_device), extent, on)
+    copy(call, pitched(to, from, extent, kind)?, on)
 }
 
 pub fn cudaMemcpy(call: Call, to: Pointer, from: Pointer, bytes: usize, kind: u32) -> Result<()> {
@@ -88,7 +94,6 @@ pub fn cudaMemcpy2DAsync(
     rows(call, (to, to_pitch), (from, from_pitch), (width, height), kind, Some(stream))
 }
 
-/// It comes after the earlier work of both devices, and before their later work.
 pub fn cudaMemcpyPeer(
     call: Call,
     to: Pointer,
@@ -97,11 +102,15 @@ pub fn cudaMemcpyPeer(
     from_device: i32,
     bytes: usize,
 ) -> Result<()> {
+    between_devices(call, [to_device, from_device], || cudaMemcpy(call, to, from, bytes, DEVICE_TO_DEVICE))
+}
+
+/// Puts a copy on the default stream after the earlier work of two devices, and before their later work.
+pub fn between_devices(call: Call, ordinals: [i32; 2], copy: impl FnOnce() -> Result<()>) -> Result<()> {
     let gpus = Gpus::get()?;
-    gpus.context(to_device)?.device.synchronize().wait()?;
-    gpus.context(from_device)?.device.synchronize().wait()?;
-    cudaMemcpy(call, to, from, bytes, DEVICE_TO_DEVICE)?;
-    call.stream(0)?.stream.synchronize().wait()
+    ordinals.into_iter().try_for_each(|ordinal| gpus.synchronize_device(gpus.context(ordinal)?))?;
+    copy()?;
+    gpus.synchronize_stream(&call.stream(0)?.stream)
 }
 
 pub fn cudaMemcpyPeerAsync(
@@ -121,14 +130,14 @@ fn variable(call: Call, symbol: usize, offset: usize, bytes: usize) -> Result<Si
     Side::in_variable(Gpus::get()?.variable(call.context()?, symbol)?, offset, bytes)
 }
 
-fn to_symbol(call: Call, symbol: usize, from: Pointer, bytes: usize, offset: usize, kind: u32, on: On) -> Result<()> {
+pub fn to_symbol(call: Call, symbol: usize, from: Pointer, bytes: usize, offset: usize, kind: u32) -> Result<Transfer> {
     let (_, from_device) = direction(kind, &[HOST_TO_DEVICE, DEVICE_TO_DEVICE, DEFAULT])?;
-    copy(call, variable(call, symbol, offset, bytes)?, Side::new(from, bytes, from_device), (bytes, 1), on)
+    Ok(Transfer::flat(variable(call, symbol, offset, bytes)?, Side::new(from, bytes, from_device), (bytes, 1)))
 }
 
-fn from_symbol(call: Call, to: Pointer, symbol: usize, bytes: usize, offset: usize, kind: u32, on: On) -> Result<()> {
+pub fn from_symbol(call: Call, to: Pointer, symbol: usize, bytes: usize, offset: usize, kind: u32) -> Result<Transfer> {
     let (to_device, _) = direction(kind, &[DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT])?;
-    copy(call, Side::new(to, bytes, to_device), variable(call, symbol, offset, bytes)?, (bytes, 1), on)
+    Ok(Transfer::flat(Side::new(to, bytes, to_device), variable(call, symbol, offset, bytes)?, (bytes, 1)))
 }
 
 pub fn cudaMemcpyToSymbol(
@@ -139,7 +148,7 @@ pub fn cudaMemcpyToSymbol(
     offset: usize,
     kind: u32,
 ) -> Result<()> {
-    to_symbol(call, symbol, from, bytes, offset, kind, None)
+    copy(call, to_symbol(call, symbol, from, bytes, offset, kind)?, None)
 }
 
 pub fn cudaMemcpyToSymbolAsync(
@@ -151,7 +160,7 @@ pub fn cudaMemcpyToSymbolAsync(
     kind: u32,
     stream: usize,
 ) -> Result<()> {
-    to_symbol(call, symbol, from, bytes, offset, kind, Some(stream))
+    copy(call, to_symbol(call, symbol, from, bytes, offset, kind)?, Some(stream))
 }
 
 pub fn cudaMemcpyFromSymbol(
@@ -162,7 +171,7 @@ pub fn cudaMemcpyFromSymbol(
     offset: usize,
     kind: u32,
 ) -> Result<()> {
-    from_symbol(call, to, symbol, bytes, offset, kind, None)
+    copy(call, from_symbol(call, to, symbol, bytes, offset, kind)?, None)
 }
 
 pub fn cudaMemcpyFromSymbolAsync(
@@ -174,11 +183,11 @@ pub fn cudaMemcpyFromSymbolAsync(
     kind: u32,
     stream: usize,
 ) -> Result<()> {
-    from_symbol(call, to, symbol, bytes, offset, kind, Some(stream))
+    copy(call, from_symbol(call, to, symbol, bytes, offset, kind)?, Some(stream))
 }
 
 pub fn cudaMemset(call: Call, to: Pointer, value: i32, bytes: usize) -> Result<()> {
-    cudaMemsetAsync(call, to, value, bytes, 0)
+    cudaMemset2D(call, to, bytes, value, bytes, 1)
 }
 
 pub fn cudaMemsetAsync(call: Call, to: Pointer, value: i32, bytes: usize, stream: usize) -> Result<()> {
@@ -186,7 +195,8 @@ pub fn cudaMemsetAsync(call: Call, to: Pointer, value: i32, bytes: usize, stream
 }
 
 pub fn cudaMemset2D(call: Call, to: Pointer, pitch: usize, value: i32, width: usize, height: usize) -> Result<()> {
-    cudaMemset2DAsync(call, to, pitch, value, width, height, 0)
+    cudaMemset2DAsync(call, to, pitch, value, width, height, 0)?;
+    Gpus::get()?.await_fill(&call.stream(0)?.stream, to.address())
 }
 
 pub fn cudaMemset2DAsync(

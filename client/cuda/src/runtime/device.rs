@@ -32,6 +32,8 @@ exports![
     cudaDeviceSetSharedMemConfig,
     cudaGetDeviceFlags,
     cudaSetDeviceFlags,
+    cudaProfilerStart,
+    cudaProfilerStop,
     cudaThreadSynchronize,
     cudaThreadExit,
     cudaThreadGetLimit,
@@ -99,7 +101,8 @@ pub fn cudaDeviceGetAttribute(_: Call, value: Out<u32>, id: u32, ordinal: i32) -
 }
 
 pub fn cudaDeviceSynchronize(call: Call) -> Result<()> {
-    call.context()?.device.synchronize().wait()
+    let context = call.context()?;
+    Gpus::get()?.synchronize_device(context)
 }
 
 pub fn cudaDeviceReset(call: Call) -> Result<()> {
@@ -157,3 +160,9 @@ pub fn set_flags(ordinal: i32, flags: u32) -> Result<()> {
     lock(&Gpus::get()?.context(ordinal)?.settings).flags = flags;
     Ok(())
 }
+
+/// With no profiler attached, CUDA's own does nothing either.
+pub fn cudaProfilerStart(call: Call) -> Result<()> {
+    call.context().map(drop)
+}
+pub use cudaProfilerStart as cudaProfilerStop;

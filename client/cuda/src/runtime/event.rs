@@ -42,21 +42,24 @@ pub fn cudaEventDestroy(_: Call, event: usize) -> Result<()> {
 }
 
 pub fn cudaEventRecord(call: Call, event: usize, stream: usize) -> Result<()> {
-    call.stream(stream)?.stream.record(&*call.event(event)?).wait()
+    cudaEventRecordWithFlags(call, event, stream, 0)
 }
 
-/// The one flag has meaning only during a capture.
+/// The flag of a record or a wait that makes it a node of the graph that is being captured.
+pub const EXTERNAL: u32 = 1;
+
 pub fn cudaEventRecordWithFlags(call: Call, event: usize, stream: usize, flags: u32) -> Result<()> {
-    check_flags(flags, 0)?;
-    cudaEventRecord(call, event, stream)
+    check_flags(flags, EXTERNAL)?;
+    let queue = call.stream(stream)?;
+    Gpus::get()?.record_event(&queue.stream, event, flags == EXTERNAL)
 }
 
-pub fn cudaEventSynchronize(call: Call, event: usize) -> Result<()> {
-    call.event(event)?.synchronize().wait()
+pub fn cudaEventSynchronize(_: Call, event: usize) -> Result<()> {
+    Gpus::get()?.synchronize_event(event)
 }
 
-pub fn cudaEventQuery(call: Call, event: usize) -> Result<()> {
-    ready(call.event(event)?.is_done().wait()?)
+pub fn cudaEventQuery(_: Call, event: usize) -> Result<()> {
+    ready(Gpus::get()?.is_event_done(event)?)
 }
 
 pub fn cudaEventElapsedTime(call: Call, milliseconds: Out<f32>, start: usize, end: usize) -> Result<()> {

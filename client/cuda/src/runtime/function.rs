@@ -110,12 +110,11 @@ fn occupancy(call: Call, host: usize, threads: i32) -> Result<impl Fn(u32) -> u3
     };
     let card = context.device.properties();
     // Fermi and Kepler divide one memory between shared memory and L1.
-    let given_to_l1 = match (card.compute_major, cache) {
-        (2 | 3, PREFER_L1) => 32 << 10,
-        (3, PREFER_EQUAL) => 16 << 10,
-        _ => 0,
+    let shared_bytes_per_multiprocessor = match (&card.shared_bytes_choices[..], cache) {
+        (&[.., least], PREFER_L1) => least,
+        (&[_, middle, _], PREFER_EQUAL) => middle,
+        _ => card.shared_bytes_per_multiprocessor,
     };
-    let shared_bytes_per_multiprocessor = card.shared_bytes_per_multiprocessor.saturating_sub(given_to_l1);
     let preferred = DeviceProperties { shared_bytes_per_multiprocessor, ..card.clone() };
     Ok(move |shared| match blocks_per_multiprocessor(&preferred, function.kernel.info(), threads, shared) {
         // A preference that leaves no room for one block is overruled.

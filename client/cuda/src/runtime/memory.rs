@@ -4,19 +4,15 @@ use simgpu::proto::ALLOCATION_ALIGNMENT;
 use simgpu::{Op, Result};
 
 use super::Call;
-use crate::abi::{ChannelFormat, Out, check_flags, invalid};
+use crate::abi::{ChannelFormat, Out};
 use crate::exports::{Plain, exports};
-use crate::report::unsupported;
 use crate::state::Gpus;
+use crate::state::memory::Kind;
 
 exports![
     cudaMalloc,
     cudaMallocPitch,
     cudaFree,
-    cudaMallocHost,
-    cudaHostAlloc,
-    cudaHostGetFlags,
-    cudaFreeHost,
     cudaMemGetInfo,
     cudaPointerGetAttributes,
     cudaGetSymbolAddress,
@@ -25,7 +21,9 @@ exports![
 ];
 
 pub fn cudaMalloc(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
-    pointer.set_with(|| Gpus::get()?.memory.alloc(call.context()?, bytes))
+    let (context, gpus) = (call.context()?, Gpus::get()?);
+    gpus.captures.forbid("allocate memory")?;
+    pointer.set_with(|| gpus.memory.alloc(context, bytes))
 }
 
 pub fn cudaMallocPitch(call: Call, pointer: Out<u64>, pitch: Out<usize>, width: usize, height: usize) -> Result<()> {
@@ -36,35 +34,7 @@ pub fn cudaMallocPitch(call: Call, pointer: Out<u64>, pitch: Out<usize>, width: 
 
 pub fn cudaFree(call: Call, address: u64) -> Result<()> {
     call.context()?.device.check()?;
-    if address == 0 { Ok(()) } else { Gpus::get()?.memory.free(address) }
-}
-
-pub fn cudaMallocHost(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
-    cudaHostAlloc(call, pointer, bytes, 0)
-}
-
-pub fn cudaHostAlloc(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Result<()> {
-    const PORTABLE: u32 = 1;
-    const MAPPED: u32 = 2;
-    const WRITE_COMBINED: u32 = 4;
-    check_flags(flags, PORTABLE | MAPPED | WRITE_COMBINED)?;
-    if flags & MAPPED != 0 {
-        return Err(unsupported("cudaHostAllocMapped"));
-    }
-    pointer.set_with(|| Gpus::get()?.memory.alloc_pinned(call.context()?, bytes, flags))
-}
-
-pub fn cudaHostGetFlags(_: Call, flags: Out<u32>, address: u64) -> Result<()> {
-    let pinned = Gpus::get()?.memory.find(address).and_then(|found| found.pinned);
-    flags.set(pinned.ok_or_else(|| invalid(format!("{address:#x} is not page-locked memory")))?.flags)
-}
-
-pub fn cudaFreeHost(call: Call, address: u64) -> Result<()> {
-    if address == 0 {
-        return Ok(());
-    }
-    Gpus::get()?.memory.free_pinned(address)?;
-    call.context()?.device.synchronize().wait()
+    if address == 0 { Ok(()) } else { Gpus::get()?.free(address) }
 }
 
 pub fn cudaMemGetInfo(call: Call, free: Out<u64>, total: Out<u64>) -> Result<()> {
@@ -78,10 +48,17 @@ pub fn cudaPointerGetAttributes(call: Call, attributes: Out<u8>, address: u64) -
     const UNREGISTERED: i32 = 0;
     const HOST: i32 = 1;
     const DEVICE: i32 = 2;
+    const MANAGED: i32 = 3;
     const NO_DEVICE: i32 = -2;
     let (kind_and_device, device_and_host_pointers) = match Gpus::get()?.memory.find(address) {
-        Some(found) if found.pinned.is_some() => ([HOST, found.ordinal], [0, address]),
-        Some(found) => ([DEVICE, found.ordinal], [address, 0]),
+        Some(found) => {
+            let kind = match found.kind {
+                Kind::Device | Kind::Graph | Kind::Variable => DEVICE,
+                Kind::Managed | Kind::ManagedVariable => MANAGED,
+                Kind::Pinned(_) | Kind::Registered(_) | Kind::Alias => HOST,
+            };
+            ([kind, found.ordinal], [found.on_device(address), found.on_host(address).unwrap_or(0)])
+        }
         None => ([UNREGISTERED, NO_DEVICE], [0, address]),
     };
     let reserved: &[u8] = if call.major == 12 { &[] } else { &[0; 64] };

@@ -5,15 +5,24 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are CUDA's")]
 
+pub mod capture;
 pub mod copy;
 pub mod device;
 pub mod error;
 pub mod event;
 pub mod function;
+pub mod graph;
+pub mod graph_exec;
+pub mod graph_node;
+pub mod host;
 pub mod launch;
+pub mod managed;
 pub mod memory;
+pub mod peer;
+pub mod pool;
 pub mod register;
 pub mod stream;
+pub mod volume;
 
 use std::sync::Arc;
 
@@ -27,15 +36,24 @@ use crate::state::{Context, Gpus, Queue};
 
 pub fn exports() -> impl Iterator<Item = &'static Export> {
     [
+        capture::EXPORTS,
         copy::EXPORTS,
         device::EXPORTS,
         error::EXPORTS,
         event::EXPORTS,
         function::EXPORTS,
+        graph::EXPORTS,
+        graph_exec::EXPORTS,
+        graph_node::EXPORTS,
+        host::EXPORTS,
         launch::EXPORTS,
+        managed::EXPORTS,
         memory::EXPORTS,
+        peer::EXPORTS,
+        pool::EXPORTS,
         register::EXPORTS,
         stream::EXPORTS,
+        volume::EXPORTS,
     ]
     .into_iter()
     .flatten()

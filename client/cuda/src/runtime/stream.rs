@@ -1,13 +1,17 @@
 //! Streams.
 
+use std::ffi::c_void;
+
 use simgpu::proto::STREAM_PRIORITIES;
-use simgpu::{Op, Result, StreamOptions};
+use simgpu::{Result, StreamOptions};
 
 use super::Call;
 use super::error::ready;
-use crate::abi::{Out, check_flags};
+use super::event::EXTERNAL;
+use crate::abi::{In, Out, check_flags, invalid};
 use crate::exports::exports;
-use crate::state::Gpus;
+use crate::state::order::HostCall;
+use crate::state::{Gpus, lock};
 
 exports![
     cudaStreamCreate,
@@ -20,7 +24,13 @@ exports![
     cudaStreamGetFlags,
     cudaStreamGetPriority,
     cudaStreamGetDevice,
-    cudaStreamIsCapturing,
+    cudaStreamGetId,
+    cudaStreamGetAttribute,
+    cudaStreamSetAttribute,
+    cudaStreamCopyAttributes,
+    cudaStreamAddCallback,
+    cudaLaunchHostFunc,
+    cudaLaunchHostFunc_v2,
     cudaDeviceGetStreamPriorityRange,
 ];
 
@@ -41,20 +51,85 @@ pub fn cudaStreamCreateWithPriority(call: Call, stream: Out<usize>, flags: u32, 
 }
 
 pub fn cudaStreamDestroy(_: Call, stream: usize) -> Result<()> {
-    Gpus::get()?.streams.remove(stream)
+    let gpus = Gpus::get()?;
+    let going = gpus.streams.get(stream)?.stream.handle();
+    gpus.captures.forget_streams(|stream, _| stream == going);
+    gpus.streams.remove(stream)
 }
 
 pub fn cudaStreamSynchronize(call: Call, stream: usize) -> Result<()> {
-    call.stream(stream)?.stream.synchronize().wait()
+    let queue = call.stream(stream)?;
+    Gpus::get()?.synchronize_stream(&queue.stream)
 }
 
 pub fn cudaStreamQuery(call: Call, stream: usize) -> Result<()> {
-    ready(call.stream(stream)?.stream.is_done().wait()?)
+    let queue = call.stream(stream)?;
+    ready(Gpus::get()?.is_stream_done(&queue.stream)?)
 }
 
 pub fn cudaStreamWaitEvent(call: Call, stream: usize, event: usize, flags: u32) -> Result<()> {
+    check_flags(flags, EXTERNAL)?;
+    let queue = call.stream(stream)?;
+    Gpus::get()?.wait_for_event(&queue, event, flags == EXTERNAL)
+}
+
+pub fn cudaLaunchHostFunc(
+    call: Call,
+    stream: usize,
+    function: Option<extern "C" fn(*mut c_void)>,
+    data: usize,
+) -> Result<()> {
+    let queue = call.stream(stream)?;
+    Gpus::get()?.launch_host(&queue.stream, HostCall { function, data }.checked()?)
+}
+// Its last argument says only how the thread that runs the function should wait for it.
+pub use cudaLaunchHostFunc as cudaLaunchHostFunc_v2;
+
+/// Unlike a host function, it is called even if the device fails, and is told the error.
+pub fn cudaStreamAddCallback(
+    call: Call,
+    stream: usize,
+    callback: Option<extern "C" fn(usize, u32, usize)>,
+    data: usize,
+    flags: u32,
+) -> Result<()> {
     check_flags(flags, 0)?;
-    call.stream(stream)?.stream.wait_for(&*call.event(event)?).wait()
+    let (queue, callback) = (call.stream(stream)?, callback.ok_or_else(|| invalid("the callback is null"))?);
+    let code = |status: Result<()>| status.map_or_else(|error| error.cuda_code, |()| 0);
+    Gpus::get()?.call_back(&queue.stream, move |status| callback(stream, code(status), data))
+}
+
+pub fn cudaStreamGetId(call: Call, stream: usize, id: Out<u64>) -> Result<()> {
+    let queue = call.stream(stream)?;
+    id.set((queue.ordinal as u64 + 1) << 32 | queue.stream.handle())
+}
+
+/// The attributes of a stream that tune caches and waiting. They can be read back, and change no result.
+const TUNING: [u32; 4] = [1, 3, 9, 10];
+const PRIORITY: u32 = 8;
+
+pub fn cudaStreamGetAttribute(call: Call, stream: usize, attribute: u32, value: Out<[i32; 16]>) -> Result<()> {
+    let queue = call.stream(stream)?;
+    match attribute {
+        PRIORITY => value.set(std::array::from_fn(|word| if word == 0 { queue.options.priority } else { 0 })),
+        _ => value.set(lock(&queue.tuning)[tuning(attribute)?]),
+    }
+}
+
+pub fn cudaStreamSetAttribute(call: Call, stream: usize, attribute: u32, value: In<[i32; 16]>) -> Result<()> {
+    lock(&call.stream(stream)?.tuning)[tuning(attribute)?] = *value.get()?;
+    Ok(())
+}
+
+pub fn cudaStreamCopyAttributes(call: Call, to: usize, from: usize) -> Result<()> {
+    let tuning = *lock(&call.stream(from)?.tuning);
+    *lock(&call.stream(to)?.tuning) = tuning;
+    Ok(())
+}
+
+fn tuning(attribute: u32) -> Result<usize> {
+    let index = TUNING.iter().position(|&known| known == attribute);
+    index.ok_or_else(|| invalid(format!("{attribute} is no attribute that can be set on a stream")))
 }
 
 pub fn cudaStreamGetFlags(call: Call, stream: usize, flags: Out<u32>) -> Result<()> {
@@ -67,11 +142,6 @@ pub fn cudaStreamGetPriority(call: Call, stream: usize, priority: Out<i32>) -> R
 
 pub fn cudaStreamGetDevice(call: Call, stream: usize, ordinal: Out<i32>) -> Result<()> {
     ordinal.set(call.stream(stream)?.ordinal)
-}
-
-/// No capture can be begun, so none is ever under way.
-pub fn cudaStreamIsCapturing(call: Call, stream: usize, status: Out<u32>) -> Result<()> {
-    call.stream(stream).and_then(|_| status.set(0))
 }
 
 pub fn cudaDeviceGetStreamPriorityRange(call: Call, least: Out<i32>, greatest: Out<i32>) -> Result<()> {

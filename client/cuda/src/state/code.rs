@@ -1,23 +1,33 @@
 //! The code that a program registers as it starts, or hands over later. A module is loaded on a device when that first needs it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use simgpu::proto::Bytes;
-use simgpu::{CudaCode, Kernel, Launch, Module, Op, Region, Result};
+use simgpu::proto::{Bytes, v1};
+use simgpu::{CudaCode, Kernel, Launch, Module, Op, Region, Result, Stream};
 
+use super::graph::{KernelWork, Work};
+use super::memory::Kind;
 use super::{Context, Gpus, Queue, lock};
 use crate::abi::fatbin::Embedded;
 use crate::abi::invalid;
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { binaries: BTreeMap::new(), symbols: BTreeMap::new() });
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { binaries: BTreeMap::new(), symbols: BTreeMap::new(), managed: Vec::new() });
+
+/// Held during a load, so that threads share one copy of a module's variables, and devices one of its managed ones.
+static LOADING: Mutex<()> = Mutex::new(());
 
 struct Registry {
     /// A binary's handle is the address of its box, since a compiler's stubs treat it as a pointer.
     binaries: BTreeMap<usize, Box<Binary>>,
     /// The binary and the name of each kernel and variable, by the address of its twin on the host.
     symbols: BTreeMap<usize, (usize, String)>,
+    /// The binary and the name of each `__managed__` variable, and the pointer through which host code uses it.
+    managed: Vec<(usize, String, &'static AtomicU64)>,
 }
 
 /// The code of one module.
@@ -31,7 +41,6 @@ pub enum Binary {
 /// What has been loaded on one device.
 #[derive(Default)]
 pub(super) struct Loaded {
-    /// Held during a load, so that threads share one copy of a module's variables.
     modules: Mutex<FxHashMap<usize, Module>>,
     functions: Mutex<FxHashMap<usize, Arc<Function>>>,
 }
@@ -40,6 +49,8 @@ pub(super) struct Loaded {
 pub struct Function {
     pub kernel: Kernel,
     pub settings: Mutex<FunctionSettings>,
+    /// The address that the program knows it by.
+    pub symbol: usize,
     binary: usize,
 }
 
@@ -62,19 +73,23 @@ pub fn register_symbol(binary: usize, host: usize, name: String) {
     lock(&REGISTRY).symbols.entry(host).or_insert((binary, name));
 }
 
+pub fn register_managed(binary: usize, pointer: &'static AtomicU64, name: String) {
+    lock(&REGISTRY).managed.push((binary, name, pointer));
+}
+
 pub fn unregister_binary(binary: usize) {
     {
         let mut registry = lock(&REGISTRY);
         registry.binaries.remove(&binary);
         registry.symbols.retain(|_, (owner, _)| *owner != binary);
+        registry.managed.retain(|(owner, ..)| *owner != binary);
     }
     let Some(gpus) = Gpus::started() else { return };
     gpus.session.deliver_notices();
     for context in &gpus.contexts {
         lock(&context.code.functions).retain(|_, function| function.binary != binary);
-        if let Some(module) = lock(&context.code.modules).remove(&binary) {
-            gpus.memory.forget_variables(&module);
-        }
+        let module = lock(&context.code.modules).remove(&binary);
+        module.inspect(|module| gpus.forget_variables(module, None));
     }
 }
 
@@ -84,10 +99,14 @@ pub fn symbol(host: usize, missing: CudaCode) -> Result<(usize, String)> {
     found.ok_or_else(|| missing.error(format!("{host:#x} is not the address of a kernel or of a device variable")))
 }
 
-impl Loaded {
-    pub(super) fn clear(&self) {
-        lock(&self.functions).clear();
-        lock(&self.modules).clear();
+impl Function {
+    fn check_shared(&self, launch: Launch) -> Result<()> {
+        match lock(&self.settings).max_dynamic_shared_bytes {
+            Some(most) if launch.shared_bytes > most => {
+                Err(invalid(format!("the kernel's attributes allow {most} bytes of dynamic shared memory")))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -100,29 +119,49 @@ impl Gpus {
         let (binary, name) = symbol(host, missing)?;
         let kernel = self.module(context, binary)?.kernel(&name).map_err(|error| missing.error(error.message))?;
         let settings = Mutex::new(FunctionSettings { max_dynamic_shared_bytes: None, cache: 0, carveout: -1 });
-        let function = Arc::new(Function { kernel, settings, binary });
+        let function = Arc::new(Function { kernel, settings, symbol: host, binary });
         Ok(lock(&context.code.functions).entry(host).or_insert(function).clone())
     }
 
     pub fn variable(&self, context: &Context, host: usize) -> Result<Region> {
         let missing = CudaCode::InvalidSymbol;
+        // Host code knows a managed variable by its real address.
+        if let Some(found) = self.memory.find(host as u64).filter(|found| found.kind == Kind::ManagedVariable) {
+            return Ok(Region::linear(host as u64, (found.addresses.end - host as u64) as usize));
+        }
         let (binary, name) = symbol(host, missing)?;
         self.module(context, binary)?.variable(&name).map_err(|error| missing.error(error.message))
     }
 
-    pub fn launch(&self, queue: &Queue, function: &Function, launch: Launch, params: Vec<u8>) -> Result<()> {
-        let most = lock(&function.settings).max_dynamic_shared_bytes;
-        if let Some(most) = most.filter(|&most| launch.shared_bytes > most) {
-            return Err(invalid(format!("the kernel's attributes allow {most} bytes of dynamic shared memory")));
+    pub fn launch(&self, queue: &Queue, function: &Arc<Function>, launch: Launch, params: Vec<u8>) -> Result<()> {
+        if self.capture(&queue.stream, || self.kernel_node(function, launch, params.clone()))? {
+            return Ok(());
         }
+        function.check_shared(launch)?;
+        self.expose_arguments(&params)?;
+        self.push_changes()?;
         queue.stream.launch_packed(&function.kernel, launch, params).wait()?;
-        if self.launches_block { queue.stream.synchronize().wait() } else { Ok(()) }
+        self.block_if_asked(&queue.stream)
+    }
+
+    /// Checks a launch for a graph.
+    pub fn kernel_node(&self, function: &Arc<Function>, launch: Launch, params: Vec<u8>) -> Result<Work> {
+        function.check_shared(launch)?;
+        function.kernel.check(launch, &params)?;
+        self.expose_arguments(&params)?;
+        let address = |param: &v1::Param| params.as_ptr().expose_provenance() + param.offset as usize;
+        let arguments = function.kernel.info().params.iter().map(address).collect();
+        Ok(Work::Kernel(Arc::new(KernelWork { function: function.clone(), launch, params, arguments })))
+    }
+
+    pub(super) fn block_if_asked(&self, stream: &Stream) -> Result<()> {
+        if self.launches_block { self.synchronize_stream(stream) } else { Ok(()) }
     }
 
     /// Loads the binary on the device, unless it is there already.
     pub fn module(&self, context: &Context, binary: usize) -> Result<Module> {
-        let mut modules = lock(&context.code.modules);
-        if let Some(module) = modules.get(&binary) {
+        let _loading = lock(&LOADING);
+        if let Some(module) = lock(&context.code.modules).get(&binary) {
             return Ok(module.clone());
         }
         let images = match lock(&REGISTRY).binaries.get(&binary) {
@@ -132,9 +171,27 @@ impl Gpus {
             },
             None => return Err(CudaCode::InvalidResourceHandle.error("the kernel's library has been unloaded")),
         };
-        let module = context.device.link_modules(images).wait()?;
-        self.memory.add_variables(context, &module);
-        modules.insert(binary, module.clone());
+        let module =
+            context.device.link_modules_sharing(images, self.holder(binary).map(|(_, twin)| twin).as_ref()).wait()?;
+        self.add_variables(context, &module)?;
+        for (_, name, pointer) in lock(&REGISTRY).managed.iter().filter(|(owner, ..)| *owner == binary) {
+            pointer.store(module.variable(name)?.address, Relaxed);
+        }
+        lock(&context.code.modules).insert(binary, module.clone());
         Ok(module)
+    }
+
+    /// Some device that has the binary loaded.
+    fn holder(&self, binary: usize) -> Option<(&Context, Module)> {
+        self.contexts.iter().find_map(|context| Some((context, lock(&context.code.modules).get(&binary)?.clone())))
+    }
+
+    pub(super) fn unload_all(&self, context: &Context) {
+        let _loading = lock(&LOADING);
+        lock(&context.code.functions).clear();
+        let modules = std::mem::take(&mut *lock(&context.code.modules));
+        for (&binary, module) in &modules {
+            self.forget_variables(module, self.holder(binary).map(|(twin, _)| twin));
+        }
     }
 }

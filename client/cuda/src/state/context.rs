@@ -28,6 +28,8 @@ pub struct Settings {
     pub flags: u32,
     pub cache: u32,
     pub wide_banks: bool,
+    /// The ordinals of the devices whose memory it has asked to reach.
+    pub peers: Vec<i32>,
 }
 
 /// A stream, and what a program can ask about it.
@@ -35,12 +37,17 @@ pub struct Queue {
     pub stream: Stream,
     pub options: StreamOptions,
     pub ordinal: i32,
+    pub tuning: Mutex<[[i32; 16]; 4]>,
 }
 
 impl Context {
     pub(super) fn new(device: Device, ordinal: i32) -> Self {
-        let legacy_stream =
-            Arc::new(Queue { stream: device.default_stream(), options: StreamOptions::default(), ordinal });
+        let legacy_stream = Arc::new(Queue {
+            stream: device.default_stream(),
+            options: StreamOptions::default(),
+            ordinal,
+            tuning: Mutex::default(),
+        });
         Self {
             device,
             ordinal,
@@ -54,7 +61,12 @@ impl Context {
 
     pub fn create_stream(&self, mut options: StreamOptions) -> Result<Queue> {
         options.priority = options.priority.clamp(*STREAM_PRIORITIES.start(), *STREAM_PRIORITIES.end());
-        Ok(Queue { stream: self.device.create_stream(options).wait()?, options, ordinal: self.ordinal })
+        Ok(Queue {
+            stream: self.device.create_stream(options).wait()?,
+            options,
+            ordinal: self.ordinal,
+            tuning: Mutex::default(),
+        })
     }
 
     /// The calling thread's own default stream.
@@ -76,7 +88,6 @@ impl Context {
     pub(super) fn clear(&self) {
         *lock(&self.settings) = Settings::default();
         lock(&self.thread_streams).clear();
-        self.code.clear();
         self.primary.deactivate();
     }
 }

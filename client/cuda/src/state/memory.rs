@@ -1,149 +1,178 @@
 //! Every allocation that the program can name, so that a bad pointer is refused at the call, without a round trip.
 
-use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Mutex;
 
-use simgpu::{Buffer, CudaCode, Module, Op, Result};
+use simgpu::proto::v1::VariableKind;
+use simgpu::{Buffer, Module, Op, Result};
 
-use super::{Context, lock};
+use super::pool::Lease;
+use super::{Context, Gpus, lock};
 use crate::abi::invalid;
-
-const PAGE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Memory(Mutex<BTreeMap<u64, Allocation>>);
 
-struct Allocation {
-    bytes: u64,
-    ordinal: i32,
-    kind: Kind,
+pub(super) struct Allocation {
+    pub found: Found,
+    /// Absent where something else owns the memory.
+    pub buffer: Option<Buffer<u8>>,
+    pub _lease: Option<Lease>,
 }
 
-enum Kind {
-    Device(Buffer<u8>),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Device,
+    /// What a graph's node allocates.
+    Graph,
     Variable,
-    Pinned(Arc<Pinned>),
+    Managed,
+    ManagedVariable,
+    /// With the flags that it was allocated with.
+    Pinned(u32),
+    /// The program's own memory, with the flags that it was registered with.
+    Registered(u32),
+    /// The address by which devices know registered memory.
+    Alias,
 }
 
 /// The allocation that holds some address.
+#[derive(Clone)]
 pub struct Found {
     pub addresses: Range<u64>,
     pub ordinal: i32,
-    /// Set for host memory.
-    pub pinned: Option<Arc<Pinned>>,
+    pub kind: Kind,
+    /// Where it starts for devices, and for the host if that can reach it.
+    pub device_start: u64,
+    pub host_start: Option<u64>,
 }
 
-/// What CUDA calls page-locked memory: host memory that a copy may fill after its call has returned.
-pub struct Pinned {
-    address: usize,
-    layout: Layout,
-    pub flags: u32,
-    downloads: Mutex<Vec<Weak<Download>>>,
+impl Kind {
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Managed | Self::ManagedVariable)
+    }
 }
 
-/// A copy to pinned memory that has not finished. It keeps that memory alive.
-pub struct Download {
-    pub(super) addresses: Range<u64>,
-    _memory: Arc<Pinned>,
+impl Found {
+    /// Memory that has one address.
+    pub(super) fn new(ordinal: i32, address: u64, bytes: u64, kind: Kind) -> Self {
+        let host_start = Some(address).filter(|_| !matches!(kind, Kind::Device | Kind::Graph | Kind::Variable));
+        Self { addresses: address..address + bytes, ordinal, kind, device_start: address, host_start }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
+
+    /// What devices call one of its addresses.
+    pub fn on_device(&self, address: u64) -> u64 {
+        self.device_start + (address - self.addresses.start)
+    }
+
+    pub fn on_host(&self, address: u64) -> Option<u64> {
+        self.host_start.map(|start| start + (address - self.addresses.start))
+    }
+}
+
+impl Allocation {
+    pub fn owning(buffer: Buffer<u8>, ordinal: i32, kind: Kind) -> Self {
+        Self {
+            found: Found::new(ordinal, buffer.address(), buffer.len() as u64, kind),
+            buffer: Some(buffer),
+            _lease: None,
+        }
+    }
+
+    pub fn naming(found: Found) -> Self {
+        Self { found, buffer: None, _lease: None }
+    }
 }
 
 impl Memory {
     pub fn alloc(&self, context: &Context, bytes: usize) -> Result<u64> {
-        let buffer = context.device.alloc(bytes).wait()?;
-        let address = buffer.address();
-        self.insert(context, address, bytes as u64, Kind::Device(buffer));
-        Ok(address)
-    }
-
-    pub fn alloc_pinned(&self, context: &Context, bytes: usize, flags: u32) -> Result<u64> {
-        if bytes == 0 {
-            return Ok(0);
-        }
-        let no_room = || CudaCode::MemoryAllocation.error(format!("the host has no room for {bytes} bytes"));
-        let layout = Layout::from_size_align(bytes, PAGE_BYTES).map_err(|_| no_room())?;
-        // SAFETY: the size is not zero.
-        let address = unsafe { alloc::alloc(layout) }.expose_provenance();
-        if address == 0 {
-            return Err(no_room());
-        }
-        let pinned = Pinned { address, layout, flags, downloads: Mutex::default() };
-        self.insert(context, address as u64, bytes as u64, Kind::Pinned(Arc::new(pinned)));
-        Ok(address as u64)
+        Ok(self.insert(Allocation::owning(context.device.alloc(bytes).wait()?, context.ordinal, Kind::Device)))
     }
 
     /// Frees device memory, after the work that is queued.
     pub fn free(&self, address: u64) -> Result<()> {
-        match self.remove(address, |kind| matches!(kind, Kind::Device(_))) {
-            Some(Kind::Device(mut buffer)) => buffer.free().wait(),
-            _ => Err(invalid(format!("{address:#x} is not the start of a live device allocation"))),
-        }
-    }
-
-    pub fn free_pinned(&self, address: u64) -> Result<()> {
-        let removed = self.remove(address, |kind| matches!(kind, Kind::Pinned(_)));
-        removed.map(drop).ok_or_else(|| invalid(format!("{address:#x} is not the start of a live host allocation")))
+        self.remove_device(address)?.buffer.as_mut().map_or(Ok(()), |buffer| buffer.free().wait())
     }
 
     pub fn find(&self, address: u64) -> Option<Found> {
+        self.overlapping(&(address..address.checked_add(1)?))
+    }
+
+    pub(super) fn overlapping(&self, addresses: &Range<u64>) -> Option<Found> {
         let allocations = lock(&self.0);
-        let (&start, allocation) = allocations.range(..=address).next_back()?;
-        let pinned = if let Kind::Pinned(pinned) = &allocation.kind { Some(pinned.clone()) } else { None };
-        let found = Found { addresses: start..start + allocation.bytes, ordinal: allocation.ordinal, pinned };
-        found.addresses.contains(&address).then_some(found)
+        let (_, Allocation { found, .. }) = allocations.range(..addresses.end).next_back()?;
+        (addresses.start < found.addresses.end).then(|| found.clone())
     }
 
-    pub(super) fn add_variables(&self, context: &Context, module: &Module) {
-        for variable in &module.info().variables {
-            self.insert(context, variable.address, variable.bytes, Kind::Variable);
+    /// Gives its address.
+    pub(super) fn insert(&self, allocation: Allocation) -> u64 {
+        let Range { start, end } = allocation.found.addresses;
+        if start < end {
+            lock(&self.0).insert(start, allocation);
         }
+        start
     }
 
-    pub(super) fn forget_variables(&self, module: &Module) {
-        for variable in &module.info().variables {
-            self.remove(variable.address, |kind| matches!(kind, Kind::Variable));
-        }
-    }
-
-    pub(super) fn forget_device(&self, ordinal: i32) {
-        lock(&self.0).retain(|_, allocation| allocation.ordinal != ordinal);
-    }
-
-    fn insert(&self, context: &Context, address: u64, bytes: u64, kind: Kind) {
-        if bytes > 0 {
-            lock(&self.0).insert(address, Allocation { bytes, ordinal: context.ordinal, kind });
-        }
-    }
-
-    fn remove(&self, address: u64, expected: fn(&Kind) -> bool) -> Option<Kind> {
+    pub(super) fn remove(&self, address: u64, expected: impl Fn(Kind) -> bool) -> Option<Allocation> {
         let mut allocations = lock(&self.0);
-        allocations.get(&address).filter(|allocation| expected(&allocation.kind))?;
-        allocations.remove(&address).map(|allocation| allocation.kind)
+        allocations.get(&address).filter(|allocation| expected(allocation.found.kind))?;
+        allocations.remove(&address)
+    }
+
+    pub(super) fn remove_device(&self, address: u64) -> Result<Allocation> {
+        self.remove(address, |kind| kind == Kind::Device)
+            .ok_or_else(|| invalid(format!("{address:#x} is not the start of a live device allocation")))
     }
 }
 
-impl Pinned {
-    pub(super) fn start_download(self: &Arc<Self>, addresses: Range<u64>) -> Arc<Download> {
-        let download = Arc::new(Download { addresses, _memory: self.clone() });
-        let mut downloads = lock(&self.downloads);
-        if downloads.len() == downloads.capacity() {
-            downloads.retain(|download| download.strong_count() > 0);
+impl Gpus {
+    /// Frees device or managed memory, after the work that is queued.
+    pub fn free(&self, address: u64) -> Result<()> {
+        self.captures.forbid("free memory")?;
+        match self.memory.find(address).map(|found| found.kind) {
+            Some(Kind::Managed) => self.free_host(address, |kind| kind == Kind::Managed),
+            Some(Kind::Graph) => self.pools.free_in_graph(address),
+            _ => self.coherently(|| self.memory.free(address)),
         }
-        downloads.push(Arc::downgrade(&download));
-        download
     }
 
-    /// Whether a copy has yet to fill any of `addresses`.
-    pub(super) fn is_filling(&self, addresses: &Range<u64>) -> bool {
-        let overlaps = |other: &Range<u64>| other.start < addresses.end && addresses.start < other.end;
-        lock(&self.downloads).iter().filter_map(Weak::upgrade).any(|download| overlaps(&download.addresses))
+    pub(super) fn add_variables(&self, context: &Context, module: &Module) -> Result<()> {
+        for variable in &module.info().variables {
+            let kind = if variable.kind() == VariableKind::Managed { Kind::ManagedVariable } else { Kind::Variable };
+            let found = Found::new(context.ordinal, variable.address, variable.bytes, kind);
+            self.memory.insert(Allocation::naming(found.clone()));
+            if kind == Kind::ManagedVariable {
+                self.host.cover(&found.addresses)?;
+                self.expose(&found)?;
+            }
+        }
+        // This brings the initial values of the managed ones.
+        self.pull_changes()
     }
-}
 
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout, and no copy holds it any longer.
-        unsafe { alloc::dealloc(std::ptr::with_exposed_provenance_mut(self.address), self.layout) }
+    /// Forgets a module's variables, but for managed ones that its twin on another device goes on using.
+    pub(super) fn forget_variables(&self, module: &Module, twin: Option<&Context>) {
+        for variable in &module.info().variables {
+            let removed =
+                self.memory.remove(variable.address, |kind| matches!(kind, Kind::Variable | Kind::ManagedVariable));
+            match (removed.map(|allocation| allocation.found), twin) {
+                (Some(found), Some(twin)) if found.kind.is_managed() => {
+                    self.memory.insert(Allocation::naming(Found { ordinal: twin.ordinal, ..found }));
+                }
+                (Some(found), _) => self.forget_host(&found),
+                (None, _) => {}
+            }
+        }
+    }
+
+    pub(super) fn forget_memory(&self, ordinal: i32) {
+        let of_device = |_: &u64, allocation: &mut Allocation| allocation.found.ordinal == ordinal;
+        let removed: Vec<_> = lock(&self.memory.0).extract_if(.., of_device).collect();
+        removed.iter().for_each(|(_, allocation)| self.forget_host(&allocation.found));
     }
 }

@@ -3,20 +3,33 @@
 pub mod code;
 mod context;
 pub mod copy;
+pub mod graph;
 pub mod handles;
+pub mod hints;
+mod host;
 pub mod memory;
+mod mirrors;
+pub mod order;
+pub mod pool;
+mod rows;
 pub mod thread;
 mod visible;
 
 use std::env;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use simgpu::{CudaCode, Event, Op, Options, Result, Session};
 
 pub use self::context::{Context, Queue};
+use self::graph::{Captures, Exec, Graphs, Objects};
 use self::handles::Handles;
+use self::hints::Hints;
+use self::host::HostPages;
 use self::memory::Memory;
+use self::mirrors::Mirrors;
+use self::pool::Pools;
+use self::rows::Downloads;
 
 static GPUS: OnceLock<Result<Gpus>> = OnceLock::new();
 
@@ -26,6 +39,18 @@ pub struct Gpus {
     /// One for each visible device, in CUDA's order.
     pub contexts: Vec<Context>,
     pub memory: Memory,
+    pub host: HostPages,
+    pub hints: Hints,
+    pub pools: Pools,
+    mirrors: Mirrors,
+    downloads: Downloads,
+    /// How many have been queued and have not returned.
+    host_functions: AtomicUsize,
+    pub captures: Captures,
+    /// Taken after an executable graph, and before `objects`.
+    pub graphs: Mutex<Graphs>,
+    pub execs: Handles<Mutex<Exec>>,
+    pub objects: Mutex<Objects>,
     pub streams: Handles<Queue>,
     pub events: Handles<Event>,
     /// `CUDA_LAUNCH_BLOCKING`.
@@ -68,11 +93,20 @@ impl Gpus {
         if devices.is_empty() {
             return Err(CudaCode::NoDevice.error("CUDA_VISIBLE_DEVICES names none of the session's devices"));
         }
-        reserve(session.addresses());
         Ok(Gpus {
+            host: HostPages::reserve(&session),
+            pools: Pools::new(devices.len()),
             contexts: devices.into_iter().zip(0..).map(|(device, ordinal)| Context::new(device, ordinal)).collect(),
             session,
             memory: Memory::default(),
+            hints: Hints::default(),
+            mirrors: Mirrors::default(),
+            downloads: Downloads::default(),
+            host_functions: AtomicUsize::new(0),
+            captures: Captures::default(),
+            graphs: Mutex::default(),
+            execs: Handles::new("executable graph"),
+            objects: Mutex::default(),
             streams: Handles::new("stream"),
             events: Handles::new("event"),
             launches_block: switch("CUDA_LAUNCH_BLOCKING"),
@@ -99,22 +133,17 @@ impl Gpus {
     /// Lets the device's work finish, then destroys all that the program has on it.
     pub fn reset(&self, context: &Context) -> Result<()> {
         // A fault is no obstacle: this is how one is cleared.
-        let _ = context.device.synchronize().wait();
+        let _ = self.coherently(|| context.device.synchronize().wait());
+        self.captures.forget_streams(|_, device| *device == context.device);
+        // The mirrors go first, so that no other thread sends changes to memory that is gone.
+        self.unload_all(context);
+        self.pools.forget_device(context.ordinal);
+        self.forget_memory(context.ordinal);
         context.device.reset().wait()?;
         self.streams.retain(|queue| queue.ordinal != context.ordinal);
         self.events.retain(|event| *event.device() != context.device);
-        self.memory.forget_device(context.ordinal);
         crate::texture::forget_device(context.ordinal);
         context.clear();
         Ok(())
     }
-}
-
-/// Keeps host memory out of the devices' addresses, so that a pointer's value says which it is.
-fn reserve(addresses: std::ops::Range<u64>) {
-    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
-    let bytes = (addresses.end - addresses.start) as usize;
-    // SAFETY: the mapping replaces nothing. If it is refused, as under `ulimit -v`, the range is still far from
-    // where Linux puts anything.
-    let _ = unsafe { mmap_anonymous(addresses.start as _, bytes, ProtFlags::empty(), flags) };
 }

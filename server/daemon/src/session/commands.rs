@@ -141,5 +141,13 @@ pub(super) fn footprint(bytes: u64) -> u64 {
 
 /// Whether the command queues nothing, and may be what full queues are waiting for.
 fn relieves_queues(command: &Command) -> bool {
-    matches!(command.request, Some(Request::CompleteHostFunction(_) | Request::ResetDevice(_) | Request::WriteChanges(_) | Request::ReadChanges(_)))
+    matches!(
+        command.request,
+        Some(
+            Request::CompleteHostFunction(_)
+                | Request::ResetDevice(_)
+                | Request::WriteChanges(_)
+                | Request::ReadChanges(_)
+        )
+    )
 }

@@ -56,7 +56,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(number: u64, description: v1::Session, shares: Vec<Share>, host_memory: Option<OwnedFd>, facilities: Arc<Facilities>) -> Self {
+    pub fn new(
+        number: u64,
+        description: v1::Session,
+        shares: Vec<Share>,
+        host_memory: Option<OwnedFd>,
+        facilities: Arc<Facilities>,
+    ) -> Self {
         let span = tracing::warn_span!("session", number);
         let devices: Vec<_> = description.devices.iter().map(|device| device.pool_index).collect();
         tracing::info!(parent: &span, ?devices, "opened");

@@ -34,7 +34,12 @@ const HEAP: usize = 1;
 const LARGE: usize = 2;
 const HOST: usize = 3;
 /// Each zone's offset in the device addresses, and how many freed bytes it holds back.
-const LAYOUT: [(u64, u64); 4] = [(0, 256 << 20), (192 << 30, 16 << 20), (256 << 30, 16 << 30), (HOST_ADDRESSES.start - DEVICE_ADDRESSES.start, 1 << 30)];
+const LAYOUT: [(u64, u64); 4] = [
+    (0, 256 << 20),
+    (192 << 30, 16 << 20),
+    (256 << 30, 16 << 30),
+    (HOST_ADDRESSES.start - DEVICE_ADDRESSES.start, 1 << 30),
+];
 
 /// An allocation's addresses, and the larger span that keeps its neighbours away.
 #[derive(Clone)]
@@ -150,7 +155,10 @@ impl Arena {
     pub fn release(&mut self, placement: Placement, vacant: Range<u64>) {
         let page = page_bytes();
         let Range { start, end } = placement.span;
-        drop_pages((start - start % page).max(vacant.start)..end.next_multiple_of(page).min(vacant.end), self.dropping(placement.zone));
+        drop_pages(
+            (start - start % page).max(vacant.start)..end.next_multiple_of(page).min(vacant.end),
+            self.dropping(placement.zone),
+        );
         self.zones[placement.zone].give_back(placement.span);
     }
 }

@@ -92,7 +92,12 @@ pub struct Memory {
 impl Memory {
     pub fn reserve(host_memory: Option<OwnedFd>) -> io::Result<Self> {
         let staging = if host_memory.is_some() { STAGING_ADDRESSES } else { 0..0 };
-        Ok(Self { staging, arena: Mutex::new(Arena::reserve(host_memory)?), table: RwLock::default(), epoch: AtomicU64::new(1) })
+        Ok(Self {
+            staging,
+            arena: Mutex::new(Arena::reserve(host_memory)?),
+            table: RwLock::default(),
+            epoch: AtomicU64::new(1),
+        })
     }
 
     /// The limit on writable mappings that lets `capacity` bytes be allocated.

@@ -47,6 +47,7 @@ impl Session {
     }
 
     fn refuse(&self, what: &str, address: u64) -> Error {
-        CudaCode::InvalidValue.error(format!("cannot {what} {address:#x}, which is {}", self.memory.whereabouts(address)))
+        CudaCode::InvalidValue
+            .error(format!("cannot {what} {address:#x}, which is {}", self.memory.whereabouts(address)))
     }
 }

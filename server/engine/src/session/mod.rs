@@ -13,9 +13,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use simgpu_ipc::engine::{Order, Run, Setup};
 use simgpu_ipc::ring;
+use simgpu_proto::mirror::Mirror;
 use simgpu_proto::v1::command::Request;
 use simgpu_proto::v1::reply::Response;
-use simgpu_proto::mirror::Mirror;
 use simgpu_proto::{CudaCode, Error, v1};
 
 use self::devices::Device;

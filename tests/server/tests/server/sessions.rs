@@ -48,7 +48,11 @@ fn two_sessions_share_a_cards_time_and_capacity_and_nothing_else() {
     let (mut busy, stream) = busy_client(&daemon);
     let secret = busy.malloc(1 << 20);
     let mut other = daemon.client();
-    assert_fails(other.call(MallocRequest { device: 0, bytes: 4 << 30, kind: 0 }), MemoryAllocation, &["other sessions hold"]);
+    assert_fails(
+        other.call(MallocRequest { device: 0, bytes: 4 << 30, kind: 0 }),
+        MemoryAllocation,
+        &["other sessions hold"],
+    );
     assert_fails(other.call(QueryStreamRequest { device: 0, stream }), InvalidResourceHandle, &[]);
     assert!(other.read_into(0, secret, &mut [0]).is_err());
     assert_serves(&mut other);
