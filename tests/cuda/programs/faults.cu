@@ -12,6 +12,11 @@ extern "C" __global__ void endless(volatile int *flag) {
 }
 extern "C" __global__ void doubt() { assert(threadIdx.x != 37); }
 
+extern "C" __global__ void meet(int *nowhere) {
+    if (threadIdx.x == 37) *nowhere = 1;
+    __syncthreads();
+}
+
 int main(int, char **argv) {
     std::string fault = argv[1];
     char *memory = zeroed<char>(100);
@@ -20,6 +25,7 @@ int main(int, char **argv) {
     if (fault == "wild") store<<<2, 64>>>((char *)0xdead0000, 0);
     if (fault == "misaligned") store<<<2, 64>>>(memory, 2), expected = cudaErrorMisalignedAddress;
     if (fault == "endless") endless<<<1, 1>>>((int *)memory), expected = cudaErrorLaunchTimeout;
+    if (fault == "barrier") meet<<<1, 64>>>(nullptr);
     if (fault == "assert") doubt<<<1, 64>>>(), expected = cudaErrorAssert;
 
     // Under CUDA_LAUNCH_BLOCKING, the launch itself fails.

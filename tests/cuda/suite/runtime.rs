@@ -1,8 +1,14 @@
 //! The runtime API, through the programs in `programs/`.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+use std::time::Duration;
 
 use simgpu::CudaCode;
 
@@ -34,16 +40,25 @@ macro_rules! with_each_nvcc {
 
 with_each_nvcc! {
     abi: "abi" [&errors()] => passes;
-    memory: "memory" [] => passes;
-    streams: "streams" [] => passes;
+    memory: "memory" [] => passes_here_and_over_tcp;
+    streams: "streams" [] => passes_here_and_over_tcp;
     per_thread_streams: "streams" ["--default-stream=per-thread"] => passes;
     launch: "launch" [] => launches;
     machine_code_only: "memory" ["-gencode=arch=compute_75,code=sm_75"] => passes;
     devices: "devices" [] => several_devices;
     faults: "faults" [] => faults_are_named_once_and_the_daemon_serves_on;
     process: "process" [] => survives_exit_and_fork;
+    host_memory: "host_memory" [] => host_memory_is_coherent;
+    round_trips: "host_memory" [] => questions_cost_no_round_trips;
+    graphs: "graphs" [] => passes_here_and_over_tcp;
+    language: "language" [] => prints_to_its_owner_alone;
+    language_debug: "language" ["-G"] => prints_to_its_owner_alone;
+    language_linked: "language" ["-rdc=true", "-x", "cu", OTHER_UNIT] => prints_to_its_owner_alone;
+    thrust: "thrust" [] => passes;
     lost_daemon: "process" [] => a_dead_daemon_is_an_error;
 }
+
+const OTHER_UNIT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/other_unit.h");
 
 fn errors() -> String {
     CudaCode::ALL.iter().fold("-DERRORS=".to_owned(), |flag, code| format!("{flag}NAMED({})", code.name()))
@@ -51,6 +66,64 @@ fn errors() -> String {
 
 fn passes(program: &Path) {
     assert_eq!(finish(&mut run(&[], program)).expect_quiet(), "");
+}
+
+fn passes_here_and_over_tcp(program: &Path) {
+    passes(program);
+    assert_eq!(finish(&mut run(&["--server", &Daemon::start(&[]).address], program)).expect_quiet(), "");
+}
+
+fn host_memory_is_coherent(program: &Path) {
+    let daemon = Daemon::start(&["--device", "k20x:2"]);
+    for (options, mode) in [(["--device", "k20x:2"], "shared"), (["--server", &daemon.address], "mirrored")] {
+        let stderr = finish(run(&options, program).arg(mode)).expect_success().stderr;
+        assert!(stderr.lines().count() == 1 && stderr.contains("trap"), "{mode}: {stderr}");
+    }
+}
+
+/// Relays one connection with a delay, and counts how often the client spoke after hearing from the daemon.
+fn count_round_trips(listener: &TcpListener, daemon: &str) -> usize {
+    let (client, daemon) = (listener.accept().unwrap().0, TcpStream::connect(daemon).unwrap());
+    let (heard, mut trips) = (AtomicBool::new(true), 0);
+    let relay = |mut from: &TcpStream, mut to: &TcpStream, on_data: &mut dyn FnMut()| {
+        let mut data = vec![0; 1 << 20];
+        while let Ok(count @ 1..) = from.read(&mut data) {
+            on_data();
+            let _ = to.write_all(&data[..count]);
+        }
+        let _ = to.shutdown(Shutdown::Both);
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            relay(&daemon, &client, &mut || {
+                thread::sleep(Duration::from_millis(30));
+                heard.store(true, SeqCst);
+            })
+        });
+        relay(&client, &daemon, &mut || trips += usize::from(heard.swap(false, SeqCst)));
+    });
+    trips
+}
+
+fn questions_cost_no_round_trips(program: &Path) {
+    let (daemon, listener) = (Daemon::start(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = listener.local_addr().unwrap().to_string();
+    let relay = thread::spawn(move || count_round_trips(&listener, &daemon.address));
+    finish(run(&["--server", &address], program).arg("questions")).expect_quiet();
+    let trips = relay.join().unwrap();
+    assert!((2..20).contains(&trips), "100 kernels and 10,000 attributes took {trips} round trips");
+}
+
+fn prints_to_its_owner_alone(program: &Path) {
+    let daemon = Daemon::start(&[]);
+    let tenant = |tag: &str| {
+        let stdout = finish(run(&["--server", &daemon.address], program).arg(tag)).expect_quiet();
+        assert_eq!(stdout, format!("{tag} 2.500000 1099511627776 x\n"));
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| tenant("1"));
+        tenant("2");
+    });
 }
 
 fn launches(program: &Path) {
@@ -73,6 +146,7 @@ fn faults_are_named_once_and_the_daemon_serves_on(program: &Path) {
         ("overrun", &["store", "37", "faults.cu:8"][..]),
         ("misaligned", &["store", "37"]),
         ("wild", &["store", "37", "0xdead0000"]),
+        ("barrier", &["meet", "37"]),
         ("endless", &["endless", "thread"]),
         ("assert", &["doubt", "threadIdx.x != 37"]),
         ("blocking", &["store", "37"]),
