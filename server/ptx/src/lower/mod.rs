@@ -72,7 +72,7 @@ fn serve(builder: &Builder, service: Service) {
 
 fn undefined(callee: &Callee) -> Problem {
     let name = callee.syntax.name;
-    unsupported(if name.starts_with("cuda") || name.starts_with("__cudaCDP") {
+    unsupported(if ["cuda", "__cudaCDP", "__cuda_syscall_cnp"].iter().any(|prefix| name.starts_with(prefix)) {
         format!("`{name}` belongs to the device runtime, and dynamic parallelism is not supported")
     } else {
         format!("`{name}` is called, but no unit of the module defines it")
