@@ -8,6 +8,14 @@ pub const SAMPLER_RECORD: usize = 0;
 pub const CHOICE_RECORD: usize = 1;
 pub const FIRST_LEVEL_RECORD: usize = 2;
 
+/// A `.texref` or a `.surfref` is a module's variable with room for any descriptor.
+pub const REFERENCE_BYTES: usize = (FIRST_LEVEL_RECORD + u32::BITS as usize) * RECORD_BYTES;
+
+/// The name of that variable, which is one that PTX cannot give to another.
+pub fn reference_variable(reference: &str) -> String {
+    format!("reference {reference}")
+}
+
 /// Texels and their 32-bit words are numbered in 32 bits, so one level may have no more of either than this.
 pub const MAX_INDEX: u64 = u32::MAX as u64;
 

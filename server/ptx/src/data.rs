@@ -2,6 +2,7 @@
 
 use simgpu_abi::{Pointer, VariableKind, function_address};
 use simgpu_ir::{Module, SharedVariable};
+use simgpu_proto::texture::{RECORD_BYTES, REFERENCE_BYTES, reference_variable};
 
 use crate::ast::{Initial, Linkage, StateSpace, Variable};
 use crate::error::{Result, invalid, over_limit, unsupported};
@@ -23,14 +24,16 @@ impl Data {
     }
 
     pub fn place(&mut self, variable: &Variable) -> Result<Global> {
-        let (name, size, align) = (variable.name.to_owned(), variable.size(), variable.alignment());
+        let (mut name, mut size, mut align) = (variable.name.to_owned(), variable.size(), variable.alignment());
         let external = variable.linkage == Linkage::Extern;
         if size > limits::VARIABLE_BYTES {
             return Err(over_limit("too many bytes in one variable", limits::VARIABLE_BYTES).at(variable.at));
         }
         let kind = match variable.space {
-            StateSpace::Opaque => {
-                return Ok(Global::Unusable("is a texture or surface reference, and only objects are supported"));
+            StateSpace::Opaque if variable.initial.is_some() || !variable.dimensions.is_empty() => {
+                return Ok(Global::Unusable(
+                    "is an array of references or an initialised one, which are not supported",
+                ));
             }
             StateSpace::Reg | StateSpace::Param | StateSpace::Local => {
                 return Ok(Global::Unusable("belongs to each thread but to no function, which is not supported"));
@@ -41,6 +44,10 @@ impl Data {
                 return Ok(Global::Shared(self.module.shared.len() as u32 - 1, variable.element_bytes()));
             }
             _ if external => return Ok(Global::Unusable("is declared, but no unit of the module defines it")),
+            StateSpace::Opaque => {
+                (name, size, align) = (reference_variable(&name), REFERENCE_BYTES as u64, RECORD_BYTES as u32);
+                VariableKind::Global
+            }
             StateSpace::Const => VariableKind::Constant,
             StateSpace::Global if variable.managed => VariableKind::Managed,
             StateSpace::Global => VariableKind::Global,

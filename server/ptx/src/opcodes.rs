@@ -170,7 +170,7 @@ opcodes! {
         "suld", 2..=2, Effect(texture::surface::load);
         "sust", 2..=2, Effect(texture::surface::store);
         "sured", 2..=2, Effect(texture::surface::reduce);
-        "istypep", ANY, Refused("asks about a texture or surface reference, and only objects are supported");
+        "istypep", ANY, Refused("asks what kind of reference a value is, which is not supported");
     }
     Tensor {
         "wmma" | "mma" | "wgmma" | "tcgen05" | "ldmatrix" | "stmatrix" | "movmatrix" | "tensormap", ANY,

@@ -299,6 +299,55 @@ void driver() {
     EXPECT(described<CUDA_RESOURCE_DESC>(DRIVER(cuTexObjectGetResourceDesc), object).res.pitch2D.pitchInBytes == 64);
 }
 
+const char KEPLER[] = R"(
+.version 4.2
+.target sm_35
+.address_size 64
+.global .texref source;
+.global .surfref sink;
+.visible .entry relay() {
+    .reg .b32 %t, %v<4>;
+    mov.u32 %t, %tid.x;
+    tex.1d.v4.u32.s32 {%v0, %v1, %v2, %v3}, [source, {%t}];
+    shl.b32 %t, %t, 2;
+    sust.b.1d.b32.trap [sink, {%t}], {%v0};
+})";
+
+void references() {
+    CUmodule module;
+    CUfunction relay;
+    CUtexref source;
+    CUsurfref sink;
+    EXPECT(!DRIVER(cuModuleLoadData)(&module, KEPLER) && !DRIVER(cuModuleGetFunction)(&relay, module, "relay"));
+    EXPECT(DRIVER(cuModuleGetTexRef)(&source, module, "missing") == CUDA_ERROR_NOT_FOUND);
+    EXPECT(!DRIVER(cuModuleGetTexRef)(&source, module, "source") && !DRIVER(cuModuleGetSurfRef)(&sink, module, "sink"));
+    auto array = CUarray(array_of({3, 0, 0}, ramp(3), cudaArraySurfaceLoadStore).res.array.array);
+    EXPECT(!DRIVER(cuSurfRefSetArray)(sink, array, 0));
+    auto relayed = [&] {
+        std::vector<float> host(3);
+        EXPECT(!DRIVER(cuLaunchKernel)(relay, 1, 1, 1, 3, 1, 1, 0, nullptr, nullptr, nullptr));
+        CUDA_MEMCPY2D copy{};
+        copy.srcMemoryType = CU_MEMORYTYPE_ARRAY, copy.srcArray = array;
+        copy.dstMemoryType = CU_MEMORYTYPE_HOST, copy.dstHost = host.data();
+        copy.WidthInBytes = 12, copy.Height = 1;
+        EXPECT(!DRIVER(cuMemcpy2D)(&copy));
+        return host;
+    };
+
+    // The binding starts at the aligned address below, and its format may come after it.
+    size_t offset;
+    EXPECT(!DRIVER(cuTexRefSetAddress)(&offset, source, CUdeviceptr(uploaded<uint16_t>({13107, 65535}) + 1), 2));
+    EXPECT(offset == 2 && !DRIVER(cuTexRefSetFormat)(source, CU_AD_FORMAT_UNSIGNED_INT16, 1));
+    EXPECT(are(relayed(), {0.2, 1, 0}));
+    EXPECT(!DRIVER(cuTexRefSetArray)(source, CUarray(array_of({2, 0, 0}, {7, 8}).res.array.array), CU_TRSA_OVERRIDE_FORMAT));
+    EXPECT(are(relayed(), {7, 8, 8}));
+    CUaddress_mode mode;
+    EXPECT(!DRIVER(cuTexRefSetAddressMode)(source, 0, CU_TR_ADDRESS_MODE_BORDER));
+    EXPECT(!DRIVER(cuTexRefGetAddressMode)(&mode, source, 0) && mode == CU_TR_ADDRESS_MODE_BORDER);
+    EXPECT(are(relayed(), {7, 8, 0}));
+    EXPECT(!DRIVER(cuModuleUnload)(module) && DRIVER(cuTexRefSetFlags)(source, 0) == CUDA_ERROR_INVALID_HANDLE);
+}
+
 int main() {
     addressing_and_filtering();
     shapes();
@@ -307,5 +356,6 @@ int main() {
     surfaces();
     copies();
     driver();
+    references();
     queries_and_mistakes();
 }

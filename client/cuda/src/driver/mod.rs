@@ -18,7 +18,7 @@ mod library;
 mod link;
 mod log;
 mod memory;
-mod module;
+pub mod module;
 pub mod owner;
 mod pointer;
 mod same;

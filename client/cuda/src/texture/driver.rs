@@ -41,6 +41,25 @@ const SEAMLESS: u32 = 0x40;
 type DriverResource = Resource<[u32; 2]>;
 type WholeResource = Reserved<DriverResource, 24>;
 
+impl DriverSampling {
+    pub fn to_runtime(self) -> Result<Sampling> {
+        let DriverSampling { address_modes, filter, flags, mipmapping, border, .. } = self;
+        check_flags(flags, READ_AS_INTEGER | NORMALISED_COORDINATES | SRGB | EXACT_TRILINEAR | SEAMLESS)?;
+        let has = |flag| u32::from(flags & flag != 0);
+        Ok(Sampling {
+            address_modes,
+            filter,
+            normalised_reads: 1 - has(READ_AS_INTEGER),
+            srgb: has(SRGB),
+            border,
+            normalised_coordinates: has(NORMALISED_COORDINATES),
+            mipmapping,
+            exact_trilinear: has(EXACT_TRILINEAR),
+            seamless: has(SEAMLESS),
+        })
+    }
+}
+
 fn shape(array: &DriverArray3d) -> Result<Shape> {
     Ok(Shape { format: Format::from_driver(array.format)?, extent: array.extent.0, flags: array.flags })
 }
@@ -100,21 +119,7 @@ fn cuTexObjectCreate(
     sampling: In<DriverSampling>,
     view: In<View>,
 ) -> Result<()> {
-    let &DriverSampling { address_modes, filter, flags, mipmapping, border, .. } = sampling.get()?;
-    check_flags(flags, READ_AS_INTEGER | NORMALISED_COORDINATES | SRGB | EXACT_TRILINEAR | SEAMLESS)?;
-    let has = |flag| u32::from(flags & flag != 0);
-    let sampling = Sampling {
-        address_modes,
-        filter,
-        normalised_reads: 1 - has(READ_AS_INTEGER),
-        srgb: has(SRGB),
-        border,
-        normalised_coordinates: has(NORMALISED_COORDINATES),
-        mipmapping,
-        exact_trilinear: has(EXACT_TRILINEAR),
-        seamless: has(SEAMLESS),
-    };
-    let description = Description::texture(resource(source)?, sampling, view);
+    let description = Description::texture(resource(source)?, sampling.get()?.to_runtime()?, view);
     make(texture, Thing::Texture, |texture| texture.set(description.create(call)?))
 }
 

@@ -11,6 +11,7 @@ mod descriptor;
 mod driver;
 mod format;
 pub mod object;
+mod reference;
 mod structs;
 
 use simgpu::Result;
@@ -22,7 +23,7 @@ use crate::exports::Export;
 use crate::state::Context;
 
 pub fn exports() -> impl Iterator<Item = &'static Export> {
-    [array::EXPORTS, copy::EXPORTS, driver::EXPORTS, object::EXPORTS].into_iter().flatten()
+    [array::EXPORTS, copy::EXPORTS, driver::EXPORTS, object::EXPORTS, reference::EXPORTS].into_iter().flatten()
 }
 
 /// Forgets what a reset has destroyed.

@@ -62,6 +62,7 @@ pub struct Sampling {
 }
 
 /// `CUDA_TEXTURE_DESC`.
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct DriverSampling {
     pub address_modes: [u32; 3],

@@ -103,6 +103,7 @@ fn declarator<'a>(input: &mut Input<'_, 'a>, common: &Variable<'a>) -> Parsed<Va
     }
     if variable.space == StateSpace::Opaque {
         super::skip_through(input, "}")?;
+        variable.initial = Some(Initial::List(Vec::new()));
         return Ok(variable);
     }
     if !matches!(variable.space, StateSpace::Global | StateSpace::Const) {

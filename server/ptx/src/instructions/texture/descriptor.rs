@@ -3,13 +3,27 @@
 use simgpu_ir::{Op, Order, Space, Type};
 use simgpu_proto::texture::{CHOICE_RECORD, FIRST_LEVEL_RECORD, Field, RECORD_BYTES, SAMPLER_RECORD, level, sampler};
 
-use crate::lower::Expr;
+use crate::ast::Operand;
+use crate::error::Result;
+use crate::link::Global;
+use crate::lower::{Expr, Site, Symbol};
+use crate::types::U64;
 
 /// The address of a descriptor.
 #[derive(Clone, Copy)]
-pub struct Object<'b>(pub Expr<'b>);
+pub struct Object<'b>(Expr<'b>);
 
 impl<'b> Object<'b> {
+    /// A register holds an object, and a reference is a descriptor itself.
+    pub fn named(site: &Site<'_, 'b>, name: &'b str) -> Result<Self> {
+        match site.symbol(name)? {
+            Symbol::Register(_) | Symbol::Global(Global::Variable(..)) => {
+                site.value(&Operand::Name(name), U64).map(Object)
+            }
+            _ => Err(site.refuse("is supported only on a register or on one of the module's references")),
+        }
+    }
+
     pub fn sampler(self) -> Record<'b> {
         Record::load(self.0, SAMPLER_RECORD)
     }

@@ -17,7 +17,7 @@ use super::is_word;
 use crate::ast::Operand;
 use crate::error::{Result, invalid};
 use crate::lower::{Expr, Exprs, Site};
-use crate::types::{S32, Ty, U32, U64};
+use crate::types::{S32, Ty, U32};
 
 #[derive(Clone, Copy)]
 struct Geometry {
@@ -53,12 +53,12 @@ impl<'b> Place<'b> {
     fn read(site: &Site<'_, 'b>, index: usize, geometry: Geometry, ty: Ty) -> Result<Self> {
         let (object, coordinates) = match site.operand(index)? {
             Operand::Image(parts) => match &parts[..] {
-                [object, coordinates] => (object, coordinates),
+                [Operand::Name(object), coordinates] => (object, coordinates),
                 _ => return Err(site.refuse("is not supported with a separate sampler")),
             },
             _ => return Err(invalid(format!("`{}` needs an object and coordinates in square brackets", site.name))),
         };
-        let object = Object(site.value(object, U64)?);
+        let object = Object::named(site, object)?;
         let mut coordinates = leading(site, coordinates, usize::from(geometry.layered) + geometry.axes, ty)?;
         let layer = geometry.layered.then(|| coordinates.remove(0));
         Ok(Place { object, layer, coordinates })
@@ -86,7 +86,7 @@ pub fn query(site: &Site) -> Result<()> {
     let Operand::Address(Some(name), 0) = *site.operand(1)? else {
         return Err(invalid(format!("`{}` needs an object in square brackets", site.name)));
     };
-    let object = Object(site.value(&Operand::Name(name), U64)?);
+    let object = Object::named(site, name)?;
     let of_sampler = [
         (".normalized_coords", sampler::NORMALISED_COORDINATES),
         (".filter_mode", sampler::LINEAR),
