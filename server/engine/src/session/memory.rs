@@ -135,6 +135,7 @@ impl Session {
 
     /// The device's side of a copy to or from the client.
     fn rows(&self, address: u64, bytes: u64, row_bytes: u64, pitch_bytes: u64) -> Result<Region, Error> {
+        let pitch_bytes = if row_bytes == 0 { 0 } else { pitch_bytes };
         if bytes > MAX_COPY_BYTES as u64 {
             return Err(CudaCode::InvalidValue
                 .error(format!("one command copies at most {MAX_COPY_BYTES} bytes, not {bytes}; send it in pieces")));
