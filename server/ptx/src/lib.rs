@@ -26,7 +26,7 @@ use source::Source;
 /// not fail the load: it is marked, and only the kernels that reach it cannot run.
 pub fn load(images: &[&[u8]]) -> Result<Module, Error> {
     let mut texts = image::unpack(images)?;
-    if texts.iter().any(|text| text.contains("cudaCGSynchronize")) {
+    if texts.iter().any(|text| text.contains("cudaCG")) {
         texts.push(include_str!("runtime.ptx").into());
     }
     let sources: Vec<Source> = texts.iter().map(|text| Source::new(text)).collect();
