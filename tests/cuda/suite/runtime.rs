@@ -51,6 +51,7 @@ with_each_nvcc! {
     host_memory: "host_memory" [] => host_memory_is_coherent;
     round_trips: "host_memory" [] => questions_cost_no_round_trips;
     graphs: "graphs" [] => passes_here_and_over_tcp;
+    textures: "textures" ["-Wno-deprecated-declarations"] => passes;
     language: "language" [] => prints_to_its_owner_alone;
     language_debug: "language" ["-G"] => prints_to_its_owner_alone;
     language_linked: "language" ["-rdc=true", "-x", "cu", OTHER_UNIT] => prints_to_its_owner_alone;

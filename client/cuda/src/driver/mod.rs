@@ -23,6 +23,7 @@ pub mod owner;
 mod pointer;
 mod same;
 mod stream;
+mod volume;
 
 use simgpu::{CudaCode, Result};
 
@@ -49,6 +50,7 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         module::EXPORTS,
         pointer::EXPORTS,
         stream::EXPORTS,
+        volume::EXPORTS,
     ]
     .into_iter()
     .flatten()
