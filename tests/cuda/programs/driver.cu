@@ -143,6 +143,12 @@ static void shares_the_primary_context_with_the_runtime() {
     DONE(cuDevicePrimaryCtxRetain(&primary, 0));
     DONE(cuDevicePrimaryCtxRelease(0));
     EXPECT(current() == primary && at((CUdeviceptr)out) == 7);
+    CUfunction function;
+    void *arguments[] = {&out};
+    OK(cudaMemset(out, 0, 4));
+    OK(cudaGetFuncBySymbol(&function, (void *)seven));
+    DONE(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+    EXPECT(fetch(out)[0] == 7);
     GIVES(INVALID_VALUE, cuMemFree(1));
     OK(cudaGetLastError());
 
@@ -312,11 +318,32 @@ static void entry_points() {
     CUdriverProcAddressQueryResult status;
     DONE(cuGetProcAddress("cuMem", &function, 12000, 0, &status));
     EXPECT(!function && status == CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
+    OK(cudaGetDriverEntryPointByVersion("cuInit", &function, 12000, cudaEnableDefault));
+    EXPECT(function == (void *)cuInit);
     CUipcMemHandle handle;
     GIVES(NOT_SUPPORTED, cuIpcGetMemHandle(&handle, 0));
 }
 
-int main(int argc, char **) {
+// Questions about devices and kernels cost no round trip: they are answered with the daemon gone.
+static void questions() {
+    std::string ptx = PTX;
+    for (int i = 0; i < 100; i++) ptx += ".entry k" + std::to_string(i) + "() { ret; }\n";
+    CUmodule module;
+    DONE(cuInit(0));
+    create(0);
+    DONE(cuModuleLoadData(&module, ptx.c_str()));
+    EXPECT(puts("loaded") > 0 && !fflush(stdout) && getchar() == EOF);
+    for (int i = 0, value; i < 10000; i++) {
+        CUfunction function;
+        DONE(cuModuleGetFunction(&function, module, ("k" + std::to_string(i % 100)).c_str()));
+        DONE(cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function));
+        DONE(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_WARP_SIZE, 0));
+    }
+    GIVES(DEVICE_UNAVAILABLE, cuCtxSynchronize());
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1 && !strcmp(argv[1], "questions")) return questions(), 0;
     if (argc > 1) {
         cudaDeviceProp properties;
         OK(cudaGetDeviceProperties(&properties, 0));

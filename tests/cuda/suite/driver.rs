@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::support::Compiler::{self, Nvcc12, Nvcc13};
-use crate::support::{built, finish, run, source};
+use crate::support::{Daemon, Finished, built, finish, run, source, start};
 
 /// The names that start with `prefix` in some C or Rust.
 fn names<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a str> {
@@ -33,6 +33,17 @@ fn nvcc13() {
 #[test]
 fn nvcc12_with_per_thread_streams() {
     program(Nvcc12, &["--default-stream=per-thread", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"]).map(passes);
+}
+
+#[test]
+fn questions_need_no_round_trip() {
+    let Some(program) = program(Nvcc13, &[]) else { return };
+    let daemon = Daemon::start(&[]);
+    let mut asking = run(&["--server", &daemon.address], program);
+    let (asking, line) = start(asking.arg("questions").stdin(Stdio::piped()).stderr(Stdio::piped()));
+    assert_eq!(line, "loaded");
+    drop(daemon);
+    Finished::from(asking.wait_with_output().unwrap()).expect_success();
 }
 
 #[test]

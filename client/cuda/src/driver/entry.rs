@@ -7,10 +7,17 @@ use simgpu::{CudaCode, Result};
 use crate::abi::{In, Out, check_flags, invalid};
 use crate::exports::{Plain, exports};
 use crate::runtime::Call;
-use crate::runtime::device::cudaDriverGetVersion;
+use crate::runtime::device::{cudaDriverGetVersion, cudaRuntimeGetVersion};
 use crate::state::Gpus;
 
-exports![cuInit, cuGetProcAddress, cuGetProcAddress_v2, cuGetExportTable];
+exports![
+    cuInit,
+    cuGetProcAddress,
+    cuGetProcAddress_v2,
+    cuGetExportTable,
+    cudaGetDriverEntryPoint,
+    cudaGetDriverEntryPointByVersion
+];
 
 const FUNCTIONS: &str = include_str!("../../faces/driver.txt");
 
@@ -40,7 +47,7 @@ fn address(exported: String) -> Option<*mut c_void> {
     let name = CString::new(exported).ok()?;
     // SAFETY: both names are C strings. The face is never closed, so its addresses stay good.
     let address = unsafe {
-        let face = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let face = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY);
         if face.is_null() { face } else { libc::dlsym(face, name.as_ptr()) }
     };
     (!address.is_null()).then_some(address)
@@ -73,6 +80,30 @@ fn cuGetProcAddress(call: Call, name: In<c_char>, function: Out<*mut c_void>, ve
         FOUND => Ok(()),
         _ => Err(CudaCode::SymbolNotFound.error(format!("the driver has no function {}", name.text()?))),
     }
+}
+
+/// The runtime's way to the driver's functions, which the caller may use without `cuInit`.
+fn cudaGetDriverEntryPointByVersion(
+    call: Call,
+    name: In<c_char>,
+    function: Out<*mut c_void>,
+    version: u32,
+    flags: u64,
+    status: Out<u32>,
+) -> Result<()> {
+    Gpus::get()?;
+    cuGetProcAddress_v2(call, name, function, version, flags, status)
+}
+
+fn cudaGetDriverEntryPoint(
+    call: Call,
+    name: In<c_char>,
+    function: Out<*mut c_void>,
+    flags: u64,
+    status: Out<u32>,
+) -> Result<()> {
+    let version = Out::catch(|version| cudaRuntimeGetVersion(call, version))?;
+    cudaGetDriverEntryPointByVersion(call, name, function, version, flags, status)
 }
 
 /// These tables are private to NVIDIA. Its compilers ask for one and carry on without it, so the refusal is quiet

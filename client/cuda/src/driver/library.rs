@@ -31,10 +31,28 @@ exports![
     cuKernelSetCacheConfig,
     cuKernelGetParamInfo,
     cuKernelGetParamCount,
+    cudaLibraryLoadData,
+    cudaLibraryLoadFromFile,
+    cudaLibraryUnload,
+    cudaLibraryGetKernel,
+    cudaLibraryGetKernelCount,
+    cudaLibraryEnumerateKernels,
+    cudaLibraryGetGlobal,
+    cudaLibraryGetManaged,
+    cudaGetFuncBySymbol
 ];
 
 use super::function::{cuFuncGetModule as cuKernelGetLibrary, cuFuncGetName as cuKernelGetName};
 use super::module::{cuModuleGetGlobal_v2 as cuLibraryGetGlobal, cuModuleGetGlobal_v2 as cuLibraryGetManaged};
+
+// The runtime's names for the same functions.
+use self::{
+    cuKernelGetFunction as cudaGetFuncBySymbol, cuLibraryEnumerateKernels as cudaLibraryEnumerateKernels,
+    cuLibraryGetGlobal as cudaLibraryGetGlobal, cuLibraryGetKernel as cudaLibraryGetKernel,
+    cuLibraryGetKernelCount as cudaLibraryGetKernelCount, cuLibraryGetManaged as cudaLibraryGetManaged,
+    cuLibraryLoadData as cudaLibraryLoadData, cuLibraryLoadFromFile as cudaLibraryLoadFromFile,
+    cuLibraryUnload as cudaLibraryUnload,
+};
 
 fn on_device<T>(ordinal: i32, body: impl FnOnce() -> Result<T>) -> Result<T> {
     current::within(Gpus::get()?.context(ordinal)?.primary.handle, body)
