@@ -145,3 +145,8 @@ pub fn within<T>(handle: usize, body: impl FnOnce() -> Result<T>) -> Result<T> {
     THREAD.with(|thread| thread.device.set(device));
     outcome
 }
+
+/// Null means the current context.
+pub fn or_current(handle: usize) -> usize {
+    if handle == 0 { self::handle() } else { handle }
+}

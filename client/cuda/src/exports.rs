@@ -116,10 +116,11 @@ fn find(face: u32, name: &str) -> Option<*const c_void> {
     static TABLE: LazyLock<FxHashMap<&str, fn(Call) -> *const c_void>> = LazyLock::new(|| {
         runtime::exports().chain(driver::exports()).chain(crate::texture::exports()).copied().collect()
     });
+    static SAME: LazyLock<FxHashMap<String, String>> = LazyLock::new(|| driver::same().collect());
     let base = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds"));
     let call = call_through(face, base.is_some());
     let name = base.unwrap_or(name);
-    let name = if call.driver { driver::same_as(name).unwrap_or(name) } else { name };
+    let name = if call.driver { SAME.get(name).map_or(name, String::as_str) } else { name };
     let entry = TABLE.get(&*format!("{name}_abi{}", call.major)).or_else(|| TABLE.get(name))?;
     Some(entry(call))
 }

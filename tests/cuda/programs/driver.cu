@@ -161,6 +161,8 @@ static void shares_the_primary_context_with_the_runtime() {
     DONE(cuCtxPopCurrent(&primary));
     DONE(cuMemcpyPeer(far, primary, (CUdeviceptr)out, current(), 4));
     EXPECT(at(far) == 7);
+    DONE(cuCtxEnablePeerAccess(primary, 0));
+    GIVES(PEER_ACCESS_ALREADY_ENABLED, cuCtxEnablePeerAccess(primary, 0));
 }
 
 static std::string linked() {
@@ -305,6 +307,95 @@ static void memory() {
     DONE(cuMemFreeHost(pinned));
 }
 
+static void volumes() {
+    int host[2][3][4], back[2][2] = {};
+    for (int i = 0; i < 24; i++) host[i / 12][i / 4 % 3][i % 4] = i;
+    CUdeviceptr device;
+    DONE(cuMemAlloc(&device, 2 * 4 * 32));
+    CUDA_MEMCPY3D up = {};
+    up.srcMemoryType = CU_MEMORYTYPE_HOST, up.srcHost = host, up.srcPitch = 16, up.srcHeight = 3;
+    up.dstMemoryType = CU_MEMORYTYPE_DEVICE, up.dstDevice = device, up.dstPitch = 32, up.dstHeight = 4;
+    up.srcXInBytes = 4, up.srcY = 1, up.dstY = 2, up.WidthInBytes = 12, up.Height = 2, up.Depth = 2;
+    DONE(cuMemcpy3D(&up));
+    EXPECT(at(device + 2 * 32) == 5 && at(device + 7 * 32 + 8) == 23);
+    up.dstZ = 1;
+    GIVES(INVALID_VALUE, cuMemcpy3D(&up));
+
+    CUarray array;
+    CUDA_ARRAY_DESCRIPTOR shape = {3, 3, CU_AD_FORMAT_SIGNED_INT32, 1};
+    DONE(cuArrayCreate(&array, &shape));
+    CUDA_MEMCPY2D in = {}, out = {};
+    in.srcMemoryType = CU_MEMORYTYPE_UNIFIED, in.srcDevice = device, in.srcPitch = 32, in.srcY = 6;
+    in.dstMemoryType = CU_MEMORYTYPE_ARRAY, in.dstArray = array, in.dstY = 1, in.WidthInBytes = 12, in.Height = 2;
+    out.srcMemoryType = CU_MEMORYTYPE_ARRAY, out.srcArray = array, out.srcXInBytes = 4, out.srcY = 1;
+    out.dstMemoryType = CU_MEMORYTYPE_HOST, out.dstHost = back, out.dstPitch = 8, out.WidthInBytes = 8, out.Height = 2;
+    DONE(cuMemcpy2DAsync(&in, nullptr));
+    DONE(cuMemcpy2D(&out));
+    EXPECT(back[0][0] == 18 && back[0][1] == 19 && back[1][0] == 22 && back[1][1] == 23);
+}
+
+static void memory_that_both_sides_reach(CUfunction store) {
+    alignas(4096) static int registered[1024];
+    int *mapped;
+    CUdeviceptr managed, alias;
+    DONE(cuMemAllocManaged(&managed, 4, CU_MEM_ATTACH_GLOBAL));
+    DONE(cuMemHostAlloc((void **)&mapped, 4, CU_MEMHOSTALLOC_DEVICEMAP));
+    DONE(cuMemHostRegister(registered, sizeof registered, CU_MEMHOSTREGISTER_DEVICEMAP));
+    for (int *host : {(int *)managed, mapped, registered}) {
+        int is_managed = 0;
+        DONE(cuPointerGetAttribute(&alias, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)host));
+        DONE(cuPointerGetAttribute(&is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, (CUdeviceptr)host));
+        void *arguments[] = {&alias};
+        DONE(cuLaunchKernel(store, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+        DONE(cuCtxSynchronize());
+        EXPECT(*host == 7 && is_managed == (host == (int *)managed));
+    }
+    DONE(cuMemHostUnregister(registered));
+
+    // A host function sees what its stream has just copied.
+    DONE(cuMemAllocAsync(&alias, 4, nullptr));
+    DONE(cuMemsetD32Async(alias, 20, 1, nullptr));
+    DONE(cuMemcpyDtoHAsync(mapped, alias, 4, nullptr));
+    DONE(cuLaunchHostFunc(nullptr, [](void *value) { *(int *)value += 1; }, mapped));
+    DONE(cuStreamAddCallback(nullptr, [](CUstream, CUresult error, void *value) { *(int *)value *= 2 + error; }, mapped, 0));
+    DONE(cuMemFreeAsync(alias, nullptr));
+    DONE(cuStreamSynchronize(nullptr));
+    EXPECT(*mapped == 42);
+}
+
+static void graphs(CUfunction store) {
+    CUdeviceptr out;
+    int *result;
+    DONE(cuMemAlloc(&out, 8));
+    DONE(cuMemAllocHost((void **)&result, 8));
+    size_t size = sizeof out;
+    CUdeviceptr target = out;
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &target, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+    CUDA_MEMSET_NODE_PARAMS fill = {out, 0, 1, 4, 2, 1};
+    CUDA_KERNEL_NODE_PARAMS kernel = {store, 1, 1, 1, 1, 1, 1, 0, nullptr, extra}, read;
+    CUDA_MEMCPY3D copy = {};
+    copy.srcMemoryType = CU_MEMORYTYPE_DEVICE, copy.srcDevice = out;
+    copy.dstMemoryType = CU_MEMORYTYPE_HOST, copy.dstHost = result, copy.WidthInBytes = 8, copy.Height = copy.Depth = 1;
+
+    CUgraph graph;
+    CUgraphNode nodes[3];
+    CUgraphExec exec;
+    DONE(cuGraphCreate(&graph, 0));
+    DONE(cuGraphAddMemsetNode(&nodes[0], graph, nullptr, 0, &fill, current()));
+    DONE(cuGraphAddKernelNode(&nodes[1], graph, &nodes[0], 1, &kernel));
+    DONE(cuGraphAddMemcpyNode(&nodes[2], graph, &nodes[1], 1, &copy, current()));
+    DONE(cuGraphKernelNodeGetParams(nodes[1], &read));
+    EXPECT(read.func == store && *(CUdeviceptr *)read.kernelParams[0] == out);
+    DONE(cuGraphInstantiate(&exec, graph, 0));
+    for (int index : {0, 1}) {
+        DONE(cuGraphLaunch(exec, nullptr));
+        DONE(cuStreamSynchronize(nullptr));
+        EXPECT(result[index] == 7 && result[1 - index] == 1);
+        target += 4;
+        DONE(cuGraphExecKernelNodeSetParams(exec, nodes[1], &kernel));
+    }
+}
+
 static void entry_points() {
     auto finds = [](const char *name, int version, int flags, const char *exported) {
         void *function;
@@ -354,5 +445,10 @@ int main(int argc, char **argv) {
     shares_the_primary_context_with_the_runtime();
     launches(linked());
     memory();
+    volumes();
+    CUfunction store;
+    OK(cudaGetFuncBySymbol(&store, (void *)seven));
+    memory_that_both_sides_reach(store);
+    graphs(store);
     entry_points();
 }

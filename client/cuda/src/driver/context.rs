@@ -3,15 +3,16 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use simgpu::{CudaCode, Op, Result};
+use simgpu::{CudaCode, Result};
 
+use super::copy::ordinal;
 use super::owner;
 use crate::abi::{In, Out, check_flags};
-use crate::current::{self, CREATED, Created, Named};
+use crate::current::{self, CREATED, Created, Named, or_current};
 use crate::exports::exports;
 use crate::report::unsupported;
-use crate::runtime::Call;
-use crate::runtime::device::{cudaGetDeviceFlags, set_flags};
+use crate::runtime::device::{cudaDeviceSynchronize, cudaGetDeviceFlags, set_flags};
+use crate::runtime::{Call, peer};
 use crate::state::{Context, Gpus, lock};
 
 exports![
@@ -42,6 +43,8 @@ exports![
     cuCtxSetFlags,
     cuCtxGetId,
     cuCtxGetApiVersion,
+    cuCtxEnablePeerAccess,
+    cuCtxDisablePeerAccess,
 ];
 
 use self::{
@@ -52,15 +55,10 @@ use self::{
 
 const FLAGS: u32 = 0xff;
 
-/// Null means the current context.
-fn or_current(handle: usize) -> usize {
-    if handle == 0 { current::handle() } else { handle }
-}
-
 /// Lets a context's work finish, and destroys what it holds.
-fn empty(call: Call, handle: usize, device: &Context) {
+fn empty(call: Call, handle: usize) {
     // A fault is no obstacle to that.
-    let _ = device.device.synchronize().wait();
+    let _ = current::within(handle, || cudaDeviceSynchronize(call));
     owner::destroy_all(call, handle);
 }
 
@@ -89,7 +87,7 @@ fn cuDevicePrimaryCtxRelease(call: Call, ordinal: i32) -> Result<()> {
 
 fn cuDevicePrimaryCtxReset(call: Call, ordinal: i32) -> Result<()> {
     let device = Gpus::get()?.context(ordinal)?;
-    empty(call, device.primary.handle, device);
+    empty(call, device.primary.handle);
     device.primary.deactivate();
     reset_if_unused(device)
 }
@@ -141,7 +139,7 @@ fn cuCtxDestroy(call: Call, handle: usize) -> Result<()> {
     let Named::Created(created) = current::named(handle)? else {
         return Err(CudaCode::DeviceUninitialized.error("a primary context is released, not destroyed"));
     };
-    empty(call, handle, created.device);
+    empty(call, handle);
     CREATED.remove(handle)?;
     if current::handle() == handle {
         current::pop();
@@ -193,7 +191,7 @@ fn cuCtxGetDevice_v2(_: Call, ordinal: Out<i32>, handle: usize) -> Result<()> {
 }
 
 fn cuCtxSynchronize_v2(call: Call, handle: usize) -> Result<()> {
-    current::within(or_current(handle), || crate::runtime::device::cudaDeviceSynchronize(call))
+    current::within(or_current(handle), || cudaDeviceSynchronize(call))
 }
 
 fn cuCtxGetFlags(call: Call, flags: Out<u32>) -> Result<()> {
@@ -219,4 +217,12 @@ fn cuCtxGetApiVersion(_: Call, handle: usize, version: Out<u32>) -> Result<()> {
     /// Contexts last changed when addresses grew to 64 bits.
     const CUDA_3_2: u32 = 3020;
     current::named(or_current(handle)).and_then(|_| version.set(CUDA_3_2))
+}
+
+fn cuCtxEnablePeerAccess(call: Call, other: usize, flags: u32) -> Result<()> {
+    peer::cudaDeviceEnablePeerAccess(call, ordinal(other)?, flags)
+}
+
+fn cuCtxDisablePeerAccess(call: Call, other: usize) -> Result<()> {
+    peer::cudaDeviceDisablePeerAccess(call, ordinal(other)?)
 }

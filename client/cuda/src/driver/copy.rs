@@ -88,7 +88,7 @@ fn fill(call: Call, to: Pointer, pitch: usize, pattern: &[u8], width: usize, row
 macro_rules! memsets {
     ($($type:ty: $row:ident, $row_on:ident, $rows:ident, $rows_on:ident;)*) => {$(
         fn $row(call: Call, to: Pointer, value: $type, count: usize) -> Result<()> {
-            $row_on(call, to, value, count, 0)
+            $rows(call, to, 0, value, count, 1)
         }
 
         fn $row_on(call: Call, to: Pointer, value: $type, count: usize, stream: usize) -> Result<()> {
@@ -96,7 +96,8 @@ macro_rules! memsets {
         }
 
         fn $rows(call: Call, to: Pointer, pitch: usize, value: $type, width: usize, rows: usize) -> Result<()> {
-            $rows_on(call, to, pitch, value, width, rows, 0)
+            $rows_on(call, to, pitch, value, width, rows, 0)?;
+            Gpus::get()?.await_fill(&call.stream(0)?.stream, to.address())
         }
 
         fn $rows_on(

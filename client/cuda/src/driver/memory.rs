@@ -3,11 +3,23 @@
 use simgpu::Result;
 
 use super::owner::{Thing, make};
-use crate::abi::{Out, invalid};
+use crate::abi::{Out, Pointer, invalid};
 use crate::exports::exports;
-use crate::runtime::{Call, host, memory};
+use crate::runtime::{Call, host, managed, memory, pool};
 
-exports![cuMemAlloc_v2, cuMemAllocPitch_v2, cuMemFree_v2, cuMemAllocHost_v2, cuMemHostAlloc, cuMemFreeHost];
+exports![
+    cuMemAlloc_v2,
+    cuMemAllocPitch_v2,
+    cuMemFree_v2,
+    cuMemAllocHost_v2,
+    cuMemHostAlloc,
+    cuMemFreeHost,
+    cuMemAllocManaged,
+    cuMemHostRegister,
+    cuMemHostRegister_v2,
+    cuMemHostUnregister,
+    cuMemFreeAsync
+];
 
 /// The runtime gives null for no bytes, where the driver refuses.
 fn some(bytes: usize) -> Result<usize> {
@@ -46,4 +58,22 @@ fn cuMemHostAlloc(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Re
 
 fn cuMemFreeHost(call: Call, address: u64) -> Result<()> {
     Thing::HostMemory(address).destroy(call)
+}
+
+fn cuMemAllocManaged(call: Call, pointer: Out<u64>, bytes: usize, flags: u32) -> Result<()> {
+    make(pointer, Thing::Memory, |pointer| managed::cudaMallocManaged(call, pointer, some(bytes)?, flags))
+}
+
+fn cuMemHostRegister(call: Call, memory: Pointer, bytes: usize, flags: u32) -> Result<()> {
+    host::cudaHostRegister(call, memory, bytes, flags).map(|()| Thing::Registration(memory.address()).keep())
+}
+use cuMemHostRegister as cuMemHostRegister_v2;
+
+fn cuMemHostUnregister(call: Call, address: u64) -> Result<()> {
+    Thing::Registration(address).destroy(call)
+}
+
+fn cuMemFreeAsync(call: Call, address: u64, stream: usize) -> Result<()> {
+    Thing::Memory(address).forget();
+    pool::cudaFreeAsync(call, address, stream)
 }

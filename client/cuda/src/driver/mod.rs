@@ -11,6 +11,7 @@ mod device;
 mod entry;
 mod error;
 mod function;
+mod graph;
 mod image;
 mod launch;
 mod legacy;
@@ -28,7 +29,7 @@ mod volume;
 use simgpu::{CudaCode, Result};
 
 pub use self::error::failed;
-pub use self::same::same_as;
+pub use self::same::same;
 use crate::exports::Export;
 use crate::state::Gpus;
 
@@ -42,6 +43,7 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         entry::EXPORTS,
         error::EXPORTS,
         function::EXPORTS,
+        graph::EXPORTS,
         launch::EXPORTS,
         legacy::EXPORTS,
         library::EXPORTS,

@@ -24,6 +24,7 @@ pub enum Thing {
     Surface(u64),
     Memory(u64),
     HostMemory(u64),
+    Registration(u64),
 }
 
 impl Thing {
@@ -32,9 +33,14 @@ impl Thing {
         lock(&OWNERS).insert(self, current::handle());
     }
 
+    /// Takes it from its context, and says which that was.
+    pub fn forget(self) -> Option<usize> {
+        lock(&OWNERS).remove(&self)
+    }
+
     pub fn destroy(self, call: Call) -> Result<()> {
         // Once it is gone its address may be another thread's, so it is forgotten first.
-        let owner = lock(&OWNERS).remove(&self);
+        let owner = self.forget();
         let destroy = || match self {
             Self::Stream(handle) => stream::cudaStreamDestroy(call, handle),
             Self::Event(handle) => event::cudaEventDestroy(call, handle),
@@ -45,6 +51,7 @@ impl Thing {
             Self::Surface(handle) => object::cudaDestroySurfaceObject(call, handle),
             Self::Memory(address) => memory::cudaFree(call, address),
             Self::HostMemory(address) => host::cudaFreeHost(call, address),
+            Self::Registration(address) => host::cudaHostUnregister(call, address),
         };
         match owner {
             Some(owner) => current::within(owner, destroy),
