@@ -3,12 +3,12 @@
 use simgpu::Result;
 
 use super::launch::with_arguments;
-use super::volume::Copy3D;
+use super::volume::Volumes;
 use crate::abi::graph::{KernelParams, UpdateResult};
 use crate::abi::{In, Out};
 use crate::current;
 use crate::exports::exports;
-use crate::runtime::{Call, graph_exec, graph_node};
+use crate::runtime::{Call, graph_exec, graph_node, volume};
 use crate::state::Gpus;
 use crate::state::graph::Work;
 
@@ -81,8 +81,8 @@ fn cuGraphKernelNodeGetParams_v2(call: Call, node: usize, params: Out<KernelPara
     params.set(KernelParams2 { kernel: first.function, context: current::handle(), first })
 }
 
-fn copy(copy: In<Copy3D>) -> Result<Work> {
-    Gpus::get()?.copy_node(copy.get()?.transfer()?, None)
+fn copy(copy: In<Volumes>) -> Result<Work> {
+    Gpus::get()?.copy_node(volume::transfer(&copy.get()?.to_runtime()?)?, None)
 }
 
 /// The context that follows the parameters says nothing that their addresses do not.
@@ -92,16 +92,16 @@ fn cuGraphAddMemcpyNode(
     graph: usize,
     after: In<usize>,
     count: usize,
-    params: In<Copy3D>,
+    params: In<Volumes>,
 ) -> Result<()> {
     graph_node::add(node, graph, after, count, copy(params)?)
 }
 
-fn cuGraphMemcpyNodeSetParams(_: Call, node: usize, params: In<Copy3D>) -> Result<()> {
+fn cuGraphMemcpyNodeSetParams(_: Call, node: usize, params: In<Volumes>) -> Result<()> {
     graph_node::set(node, copy(params)?)
 }
 
-fn cuGraphExecMemcpyNodeSetParams(_: Call, exec: usize, node: usize, params: In<Copy3D>) -> Result<()> {
+fn cuGraphExecMemcpyNodeSetParams(_: Call, exec: usize, node: usize, params: In<Volumes>) -> Result<()> {
     graph_node::update(exec, node, copy(params)?)
 }
 

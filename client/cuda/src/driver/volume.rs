@@ -49,7 +49,7 @@ struct Plane {
 
 /// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
 #[repr(C)]
-struct Volumes([Volume; 2], [usize; 3]);
+pub struct Volumes([Volume; 2], [usize; 3]);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -104,7 +104,7 @@ impl Volume {
 }
 
 impl Volumes {
-    fn to_runtime(&self) -> Result<Memcpy3D> {
+    pub fn to_runtime(&self) -> Result<Memcpy3D> {
         let Self(sides @ [from, to], extent @ [bytes, rows, slices]) = self;
         let array = sides.iter().find(|side| side.memory.kind == ARRAY);
         let width = array.map_or(Ok(*bytes), |array| array.texels(*bytes))?;
