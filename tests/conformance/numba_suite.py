@@ -61,7 +61,7 @@ def run_one(test: unittest.TestCase) -> tuple[str, str]:
     if not result.wasSuccessful():
         traces = [trace for _, trace in result.errors + result.failures]
         return FAILED, traces[0] if traces else "it passed, and Numba expects it to fail"
-    return (SKIPPED, result.skipped[0][1]) if result.skipped else (PASSED, "")
+    return (SKIPPED, result.skipped[0][1] or "no reason given") if result.skipped else (PASSED, "")
 
 
 def work(log: Path, prefixes: list[str], seconds: float) -> None:

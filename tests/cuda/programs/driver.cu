@@ -165,7 +165,8 @@ static void shares_the_primary_context_with_the_runtime() {
     GIVES(PEER_ACCESS_ALREADY_ENABLED, cuCtxEnablePeerAccess(primary, 0));
 }
 
-static std::string linked() {
+// `callee` is a file that defines `twice`, or null.
+static std::string linked(const char *callee) {
     char errors[512];
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {errors, (void *)sizeof errors}, *cubin;
@@ -177,8 +178,11 @@ static std::string linked() {
     CUlinkState link;
     size_t bytes;
     DONE(cuLinkCreate(2, options, values, &link));
-    for (const char *unit : {CALLER, CALLEE})
-        DONE(cuLinkAddData(link, CU_JIT_INPUT_PTX, (void *)unit, strlen(unit), "unit", 0, nullptr, nullptr));
+    auto add = [&](const char *ptx) {
+        return cuLinkAddData(link, CU_JIT_INPUT_PTX, (void *)ptx, strlen(ptx), "unit", 0, nullptr, nullptr);
+    };
+    DONE(add(CALLER));
+    DONE(callee ? cuLinkAddFile(link, CU_JIT_INPUT_LIBRARY, callee, 0, nullptr, nullptr) : add(CALLEE));
     DONE(cuLinkComplete(link, &cubin, &bytes));
     std::string copy((char *)cubin, bytes);
     DONE(cuLinkDestroy(link));
@@ -435,6 +439,7 @@ static void questions() {
 
 int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "questions")) return questions(), 0;
+    if (argc > 2 && !strcmp(argv[1], "link")) return cudaSetDevice(0), launches(linked(argv[2])), 0;
     if (argc > 1) {
         cudaDeviceProp properties;
         OK(cudaGetDeviceProperties(&properties, 0));
@@ -443,7 +448,7 @@ int main(int argc, char **argv) {
     devices();
     contexts();
     shares_the_primary_context_with_the_runtime();
-    launches(linked());
+    launches(linked(nullptr));
     memory();
     volumes();
     CUfunction store;

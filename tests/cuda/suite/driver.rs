@@ -36,6 +36,16 @@ fn nvcc12_with_per_thread_streams() {
 }
 
 #[test]
+fn an_archive_of_relocatable_code_links() {
+    let (Some(program), Some(nvcc)) = (program(Nvcc13, &[]), Nvcc13.path()) else { return };
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    fs::write(folder.path().join("twice.cu"), r#"extern "C" __device__ int twice(int x) { return 2 * x; }"#).unwrap();
+    let script = r#""$0" -lib -rdc=true twice.cu -o libtwice.a && "$1" link libtwice.a"#;
+    let mut shell = run(&["--device", "k20x:2"], "sh");
+    finish(shell.args(["-c", script]).args([nvcc, program]).current_dir(&folder)).expect_success();
+}
+
+#[test]
 fn questions_need_no_round_trip() {
     let Some(program) = program(Nvcc13, &[]) else { return };
     let daemon = Daemon::start(&[]);
