@@ -5,11 +5,12 @@
 //! and its lanes are out of step anyway, so their order can show only in a race.
 
 use rustc_hash::FxHashMap;
+use simgpu_abi::WARP;
 
 use super::Region;
 use super::dead::incoming;
 use super::schedule::Step;
-use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Space, Terminator, Values};
+use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Pure, Space, Terminator, Value, Values};
 
 /// Scalar code loses once there are more instructions than this for each gather.
 const WORK_PER_GATHER: usize = 8;
@@ -71,20 +72,18 @@ fn pays(region: &Region, start: usize, end: usize) -> bool {
     {
         return false;
     }
-    let gathers: Vec<&Inst> = accesses().map(|(_, inst)| inst).filter(|inst| address(inst).step().is_none()).collect();
+    let gathers: Vec<_> = accesses().filter(|(_, inst)| address(inst).step().is_none()).collect();
 
-    // What the loads decide. A search is better off in a vector, whose lanes wait for memory together.
-    let (incoming, mut loaded) = (incoming(f), vec![false; f.types.len()]);
-    for block in blocks.iter().chain(&blocks).map(|&id| &f[id]) {
-        for param in &block.params {
-            loaded[param.index()] = incoming[param.index()].iter().any(|arg| loaded[arg.index()]);
-        }
-        for inst in &block.insts {
-            let tainted = !inst.op.is_pure() || inst.args.iter().any(|arg| loaded[arg.index()]);
-            inst.results.iter().for_each(|result| loaded[result.index()] = tainted);
-        }
-    }
-    let walks = gathers.iter().any(|inst| !loaded[inst.args[0].index()]);
+    // A thread that steps over a warp's worth of memory leaves it to its neighbours, as in a grid-stride loop. One
+    // whose steps depend on what it loads is searching, and lanes of a vector wait for memory together.
+    let trips = Trips::new(f);
+    let walks = gathers.iter().any(|&(id, inst)| {
+        let element = f.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1])).bytes();
+        let inside = |block: BlockId| around(id).is_some_and(|steps| steps.contains(&schedule.step_of[block.index()]));
+        trips
+            .step(inst.args[0], &inside, 0)
+            .is_some_and(|step| (1..u64::from(WARP * element)).contains(&step.unsigned_abs()))
+    });
     let leaves_unevenly = |&id: &BlockId| match (&f[id].end, around(id)) {
         (Terminator::Branch(on, edges), Some(steps)) => {
             !region.shapes[on.index()].is_uniform()
@@ -93,6 +92,44 @@ fn pays(region: &Region, start: usize, end: usize) -> bool {
         _ => false,
     };
     walks && blocks.iter().any(leaves_unevenly) && insts().count() <= gathers.len() * WORK_PER_GATHER
+}
+
+/// Finds how values change from one trip round a loop to the next.
+struct Trips<'a> {
+    f: &'a Function,
+    defs: Vec<Option<&'a Inst>>,
+    homes: Vec<BlockId>,
+    incoming: Vec<Values>,
+}
+
+impl<'a> Trips<'a> {
+    fn new(f: &'a Function) -> Self {
+        Trips { f, defs: f.definitions(), homes: f.homes(), incoming: incoming(f) }
+    }
+
+    fn constant(&self, value: Value) -> Option<i64> {
+        let Op::Const(bits) = self.defs[value.index()]?.op else { return None };
+        Some(self.f.ty(value).signed(bits))
+    }
+
+    /// What each trip adds to `value`, if that is a constant, in the loop whose blocks are `inside`.
+    fn step(&self, value: Value, inside: &impl Fn(BlockId) -> bool, depth: u32) -> Option<i64> {
+        if !inside(self.homes[value.index()]) {
+            return Some(0);
+        }
+        let Some(def) = self.defs[value.index()] else {
+            let mut updates = self.incoming[value.index()].iter().filter_map(|arg| self.defs[arg.index()]);
+            return self.constant(updates.find(|def| def.op == Op::Pure(Pure::Add) && def.args[0] == value)?.args[1]);
+        };
+        let of = |arg: usize| (depth < 8).then(|| self.step(def.args[arg], inside, depth + 1))?;
+        match def.op {
+            Op::Pure(Pure::Extend(_)) => of(0),
+            Op::Pure(Pure::Add) => of(0)?.checked_add(of(1)?),
+            Op::Pure(Pure::Mul) => of(0)?.checked_mul(self.constant(def.args[1])?),
+            Op::Pure(Pure::Shl) => of(0)?.checked_mul(2i64.checked_pow(self.constant(def.args[1])?.try_into().ok()?)?),
+            _ => None,
+        }
+    }
 }
 
 /// Replaces `from`'s terminator and `blocks`, which all lead to `to`, by one instruction. Returns what it runs:

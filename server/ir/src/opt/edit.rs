@@ -1,6 +1,6 @@
 //! Small conveniences for the passes that read and rewrite functions.
 
-use crate::{Function, Inst, Internal, Loc, Op, Order, Pure, Terminator, Type, Value};
+use crate::{BlockId, Function, Inst, Internal, Loc, Op, Order, Pure, Terminator, Type, Value};
 
 impl Inst {
     pub fn new(op: Op, args: &[Value], results: &[Value], loc: Loc) -> Inst {
@@ -78,6 +78,16 @@ impl Function {
         defs
     }
 
+    /// The block that defines each value of a function in SSA form.
+    pub(super) fn homes(&self) -> Vec<BlockId> {
+        let mut homes = vec![Function::ENTRY; self.types.len()];
+        for id in self.block_ids() {
+            let assigned = self[id].params.iter().chain(self[id].insts.iter().flat_map(|inst| &inst.results));
+            assigned.for_each(|value| homes[value.index()] = id);
+        }
+        homes
+    }
+
     /// The bits of each value of a function in SSA form that is a constant.
     pub fn constants(&self) -> Vec<Option<u64>> {
         let constant = |def: Option<&Inst>| if let Op::Const(bits) = def?.op { Some(bits) } else { None };
@@ -94,7 +104,7 @@ impl Function {
     }
 
     /// Adds instructions at the end of a block.
-    pub(super) fn append(&mut self, block: crate::BlockId) -> Builder<'_> {
+    pub(super) fn append(&mut self, block: BlockId) -> Builder<'_> {
         let block = &mut self.blocks[block.index()];
         Builder { types: &mut self.types, insts: &mut block.insts, loc: block.end_loc }
     }

@@ -32,11 +32,7 @@ fn polling_loops(f: &Function, calls_poll: bool) -> Vec<BlockId> {
     let cfg = Cfg::new(f);
     let (loops, dominators) = (Loops::new(&cfg), Dominators::new(&cfg));
     let (defs, incoming) = (f.definitions(), incoming(f));
-    let mut home = vec![Function::ENTRY; f.types.len()];
-    for &id in &cfg.order {
-        let assigned = f[id].params.iter().chain(f[id].insts.iter().flat_map(|inst| &inst.results));
-        assigned.for_each(|value| home[value.index()] = id);
-    }
+    let home = f.homes();
 
     let counts = |of: &Loop| {
         let inside = |block: BlockId| loops.contains(of, block);
