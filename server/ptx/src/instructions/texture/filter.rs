@@ -58,27 +58,38 @@ pub fn split(value: Expr) -> (Expr, Expr) {
     (whole.unary(Pure::FloatToInt(Sign::Signed)), value.fsub(whole))
 }
 
-/// Adds `texel` to `sum` by its weight, or if there is no `blending` copies its bits.
-pub fn accumulate<'b>(sum: Texel<'b>, texel: Texel<'b>, weight: Expr<'b>, blending: Expr<'b>) {
-    // A texel of no weight must not bring in its infinity or NaN.
-    let counts = weight.fgreater(0.0);
-    for (sum, channel) in sum.into_iter().zip(texel) {
-        sum.set(blending.select(counts.select(weight.fma(channel, sum), sum), channel));
-    }
+/// Adds a texel to `sum` by its weight, or if there is no `blending` copies its bits.
+pub fn accumulate<'b>(sum: Texel<'b>, weight: Expr<'b>, blending: Expr<'b>, fetch: impl FnOnce() -> Texel<'b>) {
+    // A texel of no weight must not bring in its infinity or NaN. And many programs filter at the texels' centres.
+    weight.builder.when(!blending | weight.fgreater(0.0), || {
+        for (sum, channel) in sum.into_iter().zip(fetch()) {
+            sum.set(blending.select(weight.fma(channel, sum), channel));
+        }
+    });
+}
+
+/// The weight of the first of two neighbours, or of the `second`.
+pub fn share<'b>(fraction: Expr<'b>, second: Expr<'b>) -> Expr<'b> {
+    second.differs(0).select(fraction, fraction.with(1.0).fsub(fraction))
+}
+
+/// Each bit of a corner's number says which of that axis's two texels is meant.
+fn side(corner: Expr, axis: usize) -> Expr {
+    (corner >> axis as u64) & 1
 }
 
 impl<'b> Point<'b> {
     pub fn filter(&self, level: Record<'b>) -> Texel<'b> {
         let any = self.coordinates[0];
         if self.normalised.is_none() {
-            return self.corner(level, &self.spans(level, any.builder.constant(Type::B1, 0)), zeroed(any)).0;
+            return self.corner(level, &self.spans(level, any.builder.constant(Type::B1, 0)), zeroed(any));
         }
         let linear = self.sampler.is_set(sampler::LINEAR);
         let spans = self.spans(level, linear);
         let sum = [(); 4].map(|()| zeroed(any));
         any.builder.repeat(linear.select(any.with(1 << spans.len()), 1), |corner| {
-            let (texel, weight) = self.corner(level, &spans, corner);
-            accumulate(sum, texel, weight, linear);
+            let shares = spans.iter().enumerate().map(|(axis, span)| share(span.fraction, side(corner, axis)));
+            accumulate(sum, shares.fold(corner.with(1.0), Expr::fmul), linear, || self.corner(level, &spans, corner));
         });
         sum
     }
@@ -89,7 +100,7 @@ impl<'b> Point<'b> {
         let spans = self.spans(level, any.builder.constant(Type::B1, 1));
         let gathered = [(); 4].map(|()| zeroed(any));
         any.builder.repeat(any.with(4), |corner| {
-            let value = self.corner(level, &spans, corner).0[channel];
+            let value = self.corner(level, &spans, corner)[channel];
             for (result, from) in gathered.into_iter().zip([0b10, 0b11, 0b01, 0b00]) {
                 result.set(result.unless(corner.equals(from), value));
             }
@@ -123,24 +134,17 @@ impl<'b> Point<'b> {
         self.coordinates.iter().zip(level.sizes()).enumerate().map(span).collect()
     }
 
-    /// A texel and its weight. Each bit of `corner` says which of that axis's two texels is meant.
-    fn corner(&self, level: Record<'b>, spans: &[Span<'b>], corner: Expr<'b>) -> (Texel<'b>, Expr<'b>) {
+    fn corner(&self, level: Record<'b>, spans: &[Span<'b>], corner: Expr<'b>) -> Texel<'b> {
         let [_, height, depth] = level.sizes();
         let slice = self.slice.map_or(corner.with(0), |slice| slice.at_most(depth - 1));
-        let mut indices = [corner.with(0), corner.with(0), slice];
-        let (mut weight, mut beyond) = (corner.with(1.0), corner.builder.constant(Type::B1, 0));
+        let (mut indices, mut beyond) = ([corner.with(0), corner.with(0), slice], corner.builder.constant(Type::B1, 0));
         for (axis, span) in spans.iter().enumerate() {
-            let second = (corner >> axis as u64) & 1;
-            let (index, outside) = span.texel(second);
+            let (index, outside) = span.texel(side(corner, axis));
             (indices[axis], beyond) = (index, beyond | outside);
-            weight = weight.fmul(second.differs(0).select(span.fraction, corner.with(1.0).fsub(span.fraction)));
         }
         let [x, y, z] = indices;
-        let texel =
-            texel::fetch(self.sampler, level.get(level::ADDRESS), (z * height + y) * level.get(level::PITCH) + x);
-        (
-            std::array::from_fn(|channel| texel[channel].unless(beyond, self.sampler.get(sampler::BORDER[channel]))),
-            weight,
-        )
+        let number = (z * height + y) * level.get(level::PITCH) + x;
+        let texel = texel::fetch(self.sampler, level.get(level::ADDRESS), number);
+        std::array::from_fn(|channel| texel[channel].unless(beyond, self.sampler.get(sampler::BORDER[channel])))
     }
 }

@@ -5,7 +5,7 @@ use simgpu_proto::texture::{choice, sampler};
 use smallvec::smallvec;
 
 use super::descriptor::Object;
-use super::filter::{Point, accumulate, quantise, split};
+use super::filter::{Point, accumulate, quantise, share, split};
 use super::texel::Texel;
 use super::{Geometry, Place, leading, to_float, zeroed};
 use crate::ast::Operand;
@@ -103,9 +103,8 @@ impl<'b> Fetch<'b> {
         let (first, fraction) = split(linear.select(quantise(detail), detail.fadd(0.5)));
         let sum = [(); 4].map(|()| zeroed(detail));
         detail.builder.repeat(linear.select(first.with(2), 1), |second| {
-            let level = self.object.level((first + second).at_most(self.point.sampler.get(sampler::LEVELS) - 1));
-            let weight = second.differs(0).select(fraction, fraction.with(1.0).fsub(fraction));
-            accumulate(sum, self.point.filter(level), weight, linear);
+            let number = (first + second).at_most(self.point.sampler.get(sampler::LEVELS) - 1);
+            accumulate(sum, share(fraction, second), linear, || self.point.filter(self.object.level(number)));
         });
         sum
     }
