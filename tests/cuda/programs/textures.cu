@@ -214,7 +214,7 @@ __global__ void shift(cudaSurfaceObject_t surface, cudaSurfaceObject_t layers, f
 
 void surfaces() {
     auto plane = array_of({3, 2, 0}, ramp(6, 1), cudaArraySurfaceLoadStore);
-    auto stack = array_of({3, 0, 2}, ramp(6), cudaArraySurfaceLoadStore | cudaArrayLayered);
+    auto stack = array_of({3, 0, 2}, ramp(6), cudaArrayLayered);
     cudaSurfaceObject_t surface, layers;
     OK(cudaCreateSurfaceObject(&surface, &plane));
     OK(cudaCreateSurfaceObject(&layers, &stack));
@@ -224,8 +224,8 @@ void surfaces() {
     EXPECT(are(sample<Layer>(texture(stack), {{2, 0, 0, 0}, {0, 0, 0, 1}, {2, 0, 0, 1}}), {2, 0, 8}));
     FAILS(cudaErrorInvalidValue, cudaDestroyTextureObject(surface));
     OK(cudaDestroySurfaceObject(surface));
-    auto plain = array_of({1, 0, 0}, {0});
-    FAILS(cudaErrorInvalidValue, cudaCreateSurfaceObject(&surface, &plain));
+    auto memory = linear(FLOAT, ramp(1));
+    FAILS(cudaErrorInvalidValue, cudaCreateSurfaceObject(&surface, &memory));
 }
 
 void copies() {
@@ -235,6 +235,9 @@ void copies() {
     OK(cudaMemcpy2DArrayToArray(b, 0, 0, a, 4, 1, 8, 2));
     OK(cudaMemcpy2DFromArray(host.data(), 8, b, 0, 1, 8, 2, cudaMemcpyDefault));
     EXPECT(are(host, {-3, 8, 16, 17}));
+    // One row needs no pitch.
+    OK(cudaMemcpy2DFromArray(host.data(), 0, a, 0, 0, 12, 1, cudaMemcpyDeviceToHost));
+    EXPECT(are(host, {0, 1, 2, 17}));
     // A plain count runs on into the next row.
     OK(cudaMemcpyFromArray(host.data(), b, 8, 0, 16, cudaMemcpyDeviceToHost));
     EXPECT(are(host, {12, -3, 8, 15}));

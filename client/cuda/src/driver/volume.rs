@@ -6,6 +6,7 @@ use super::copy::ordinal;
 use crate::abi::volume::{Memcpy3D, Memcpy3DPeer, Operand, PitchedPointer, Size3};
 use crate::abi::{In, invalid};
 use crate::exports::exports;
+use crate::runtime::copy::{DEFAULT, DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, HOST_TO_HOST};
 use crate::runtime::{Call, volume};
 use crate::texture::Array;
 
@@ -108,10 +109,12 @@ impl Volumes {
         let Self(sides @ [from, to], extent @ [bytes, rows, slices]) = self;
         let array = sides.iter().find(|side| side.memory.kind == ARRAY);
         let width = array.map_or(Ok(*bytes), |array| array.texels(*bytes))?;
-        // `cudaMemcpyKind` has a bit for each side that is on a device, and then a value that goes by the addresses.
         let kind = match [from.memory.kind, to.memory.kind] {
-            kinds if kinds.contains(&UNIFIED) => 4,
-            [from, to] => 2 * u32::from(from != HOST) + u32::from(to != HOST),
+            kinds if kinds.contains(&UNIFIED) => DEFAULT,
+            [HOST, HOST] => HOST_TO_HOST,
+            [HOST, _] => HOST_TO_DEVICE,
+            [_, HOST] => DEVICE_TO_HOST,
+            _ => DEVICE_TO_DEVICE,
         };
         Ok(Memcpy3D {
             from: from.operand(*extent)?,

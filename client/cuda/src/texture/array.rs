@@ -6,8 +6,8 @@ use simgpu::Result;
 use simgpu::proto::v1::Dim3;
 
 use super::format::Format;
-use super::structs::Extent;
 use super::{check_sizes, limits};
+use crate::abi::volume::Size3;
 use crate::abi::{ChannelFormat, In, Out, Pointer, check_flags, invalid};
 use crate::exports::exports;
 use crate::runtime::Call;
@@ -27,7 +27,7 @@ exports![
 
 // The flags of both APIs.
 const LAYERED: u32 = 1;
-pub const SURFACE: u32 = 2;
+const SURFACE: u32 = 2;
 const CUBEMAP: u32 = 4;
 const GATHER: u32 = 8;
 
@@ -187,7 +187,7 @@ pub(super) fn forget_device(ordinal: i32) {
     MIPMAPS.retain(|mipmap| mipmap.ordinal != ordinal);
 }
 
-fn shape(format: In<ChannelFormat>, Extent(extent): Extent, flags: u32) -> Result<Shape> {
+fn shape(format: In<ChannelFormat>, Size3(extent): Size3, flags: u32) -> Result<Shape> {
     Ok(Shape { format: Format::from_runtime(format.get()?)?, extent, flags })
 }
 
@@ -199,14 +199,14 @@ fn cudaMallocArray(
     height: usize,
     flags: u32,
 ) -> Result<()> {
-    cudaMalloc3DArray(call, array, format, Extent([width, height, 0]), flags)
+    cudaMalloc3DArray(call, array, format, Size3([width, height, 0]), flags)
 }
 
 fn cudaMalloc3DArray(
     call: Call,
     array: Out<usize>,
     format: In<ChannelFormat>,
-    extent: Extent,
+    extent: Size3,
     flags: u32,
 ) -> Result<()> {
     array.set_with(|| shape(format, extent, flags)?.allocate(call))
@@ -223,13 +223,13 @@ pub fn cudaFreeArray(call: Call, handle: usize) -> Result<()> {
 fn cudaArrayGetInfo(
     _: Call,
     format: Out<ChannelFormat>,
-    extent: Out<Extent>,
+    extent: Out<Size3>,
     flags: Out<u32>,
     array: usize,
 ) -> Result<()> {
     let shape = Array::get(array)?.shape;
     format.offer(shape.format.to_runtime());
-    extent.offer(Extent(shape.extent));
+    extent.offer(Size3(shape.extent));
     flags.offer(shape.flags);
     Ok(())
 }
@@ -242,7 +242,7 @@ fn cudaMallocMipmappedArray(
     call: Call,
     mipmap: Out<usize>,
     format: In<ChannelFormat>,
-    extent: Extent,
+    extent: Size3,
     levels: u32,
     flags: u32,
 ) -> Result<()> {

@@ -1,12 +1,14 @@
 //! Copies to, from and between arrays, in one and two dimensions. Columns count bytes.
 
-use simgpu::{CudaCode, Result};
+use simgpu::Result;
 
 use super::Array;
 use crate::abi::{Pointer, invalid};
 use crate::exports::exports;
 use crate::runtime::Call;
-use crate::runtime::copy::{cudaMemcpy2D, cudaMemcpy2DAsync};
+use crate::runtime::copy::{
+    DEFAULT, DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, On, cudaMemcpy2D, cudaMemcpy2DAsync, direction,
+};
 
 exports![
     cudaMemcpy2DToArray,
@@ -28,12 +30,6 @@ exports![
     cuMemcpyAtoA_v2,
 ];
 
-// `cudaMemcpyKind`.
-const UPLOAD: u32 = 1;
-const DOWNLOAD: u32 = 2;
-const ON_DEVICE: u32 = 3;
-const DEFAULT: u32 = 4;
-
 /// One end of a copy.
 #[derive(Clone, Copy)]
 enum End {
@@ -50,6 +46,7 @@ impl End {
     /// Its pointer and its pitch.
     fn locate(self, width: usize, height: usize) -> Result<(Pointer, usize)> {
         match self {
+            Memory(pointer, 0) if height == 1 => Ok((pointer, width)),
             Memory(pointer, pitch) => Ok((pointer, pitch)),
             Rows(array, x, y) => {
                 Array::get(array)?.window([x, y, 0], [width, height, 1]).map(|window| (window.pointer, window.pitch))
@@ -64,15 +61,13 @@ impl End {
     }
 }
 
-fn copy(call: Call, to: End, from: End, [width, height]: [usize; 2], kind: u32, stream: Option<usize>) -> Result<()> {
+fn copy(call: Call, to: End, from: End, [width, height]: [usize; 2], kind: u32, stream: On) -> Result<()> {
     let with_host = match (to, from) {
-        (_, Memory(..)) => UPLOAD,
-        (Memory(..), _) => DOWNLOAD,
-        _ => ON_DEVICE,
+        (_, Memory(..)) => HOST_TO_DEVICE,
+        (Memory(..), _) => DEVICE_TO_HOST,
+        _ => DEVICE_TO_DEVICE,
     };
-    if ![with_host, ON_DEVICE, DEFAULT].contains(&kind) {
-        return Err(CudaCode::InvalidMemcpyDirection.error(format!("direction {kind} puts an array on the host")));
-    }
+    direction(kind, &[with_host, DEVICE_TO_DEVICE, DEFAULT])?;
     let ((to, to_pitch), (from, from_pitch)) = (to.locate(width, height)?, from.locate(width, height)?);
     match stream {
         Some(stream) => cudaMemcpy2DAsync(call, to, to_pitch, from, from_pitch, width, height, kind, stream),
@@ -120,13 +115,13 @@ copies! {
         => (Run(to, to_x, to_y), Run(from, x, y), [bytes, 1], kind);
 
     cuMemcpyHtoA_v2 | cuMemcpyHtoAAsync_v2 (to: usize, x: usize, from: Pointer, bytes: usize)
-        => (Run(to, x, 0), Memory(from, bytes), [bytes, 1], UPLOAD);
+        => (Run(to, x, 0), Memory(from, bytes), [bytes, 1], HOST_TO_DEVICE);
     cuMemcpyAtoH_v2 | cuMemcpyAtoHAsync_v2 (to: Pointer, from: usize, x: usize, bytes: usize)
-        => (Memory(to, bytes), Run(from, x, 0), [bytes, 1], DOWNLOAD);
+        => (Memory(to, bytes), Run(from, x, 0), [bytes, 1], DEVICE_TO_HOST);
     cuMemcpyDtoA_v2 (to: usize, x: usize, from: Pointer, bytes: usize)
-        => (Run(to, x, 0), Memory(from, bytes), [bytes, 1], ON_DEVICE);
+        => (Run(to, x, 0), Memory(from, bytes), [bytes, 1], DEVICE_TO_DEVICE);
     cuMemcpyAtoD_v2 (to: Pointer, from: usize, x: usize, bytes: usize)
-        => (Memory(to, bytes), Run(from, x, 0), [bytes, 1], ON_DEVICE);
+        => (Memory(to, bytes), Run(from, x, 0), [bytes, 1], DEVICE_TO_DEVICE);
     cuMemcpyAtoA_v2 (to: usize, to_x: usize, from: usize, x: usize, bytes: usize)
-        => (Run(to, to_x, 0), Run(from, x, 0), [bytes, 1], ON_DEVICE);
+        => (Run(to, to_x, 0), Run(from, x, 0), [bytes, 1], DEVICE_TO_DEVICE);
 }

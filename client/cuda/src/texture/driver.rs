@@ -5,7 +5,8 @@ use simgpu::Result;
 use super::array::{Array, Shape, cudaGetMipmappedArrayLevel};
 use super::format::Format;
 use super::object::{self, Description, Usage};
-use super::structs::{DriverArray, DriverArray3d, DriverSampling, Extent, Reserved, Resource, Sampling, View};
+use super::structs::{DriverArray, DriverArray3d, DriverSampling, Reserved, Resource, Sampling, View};
+use crate::abi::volume::Size3;
 use crate::abi::{ChannelFormat, In, Out, check_flags};
 use crate::driver::owner::{Thing, make};
 use crate::exports::exports;
@@ -78,7 +79,7 @@ fn resource_of(handle: u64, usage: Usage) -> Result<WholeResource> {
 
 fn cuArrayCreate_v2(call: Call, array: Out<usize>, description: In<DriverArray>) -> Result<()> {
     let &DriverArray { width, height, format } = description.get()?;
-    let description = DriverArray3d { extent: Extent([width, height, 0]), format, flags: 0 };
+    let description = DriverArray3d { extent: Size3([width, height, 0]), format, flags: 0 };
     In::lend(&[description], |description| cuArray3DCreate_v2(call, array, description))
 }
 
@@ -93,7 +94,7 @@ fn cuArrayGetDescriptor_v2(_: Call, description: Out<DriverArray>, array: usize)
 
 fn cuArray3DGetDescriptor_v2(_: Call, description: Out<DriverArray3d>, array: usize) -> Result<()> {
     let Shape { format, extent, flags } = Array::get(array)?.shape;
-    description.set(DriverArray3d { extent: Extent(extent), format: format.to_driver(), flags })
+    description.set(DriverArray3d { extent: Size3(extent), format: format.to_driver(), flags })
 }
 
 fn cuArrayDestroy(call: Call, array: usize) -> Result<()> {

@@ -10,7 +10,6 @@ use simgpu::{Op, Region, Result};
 use super::array::Array;
 use super::descriptor::Image;
 use super::format::Format;
-use super::object::Description;
 use super::structs::{ARRAY, DriverArray, DriverSampling, LINEAR, MIPMAP, PITCHED, Resource};
 use crate::abi::{ChannelFormat, In, Out, invalid};
 use crate::driver::module::loaded;
@@ -126,15 +125,11 @@ fn cuParamSetTexRef(_: Call, _function: usize, _unit: i32, reference: usize) -> 
     binding(reference).map(drop)
 }
 
-fn cuSurfRefSetArray(call: Call, reference: usize, array: usize, flags: u32) -> Result<()> {
-    Description::surface(Resource { kind: ARRAY, handle: array as u64, format: Default::default(), sizes: [0; 3] })?;
-    cuTexRefSetArray(call, reference, array, flags)
-}
-
 fn cuTexRefSetArray(call: Call, reference: usize, array: usize, _flags: u32) -> Result<()> {
     let format = Array::get(array)?.shape.format;
     set(call, reference, |binding| binding.bind(ARRAY, array as u64, [0; 3], format))
 }
+use cuTexRefSetArray as cuSurfRefSetArray;
 
 fn cuTexRefGetArray(_: Call, array: Out<u64>, reference: usize) -> Result<()> {
     array.set(binding(reference)?.bound(&[ARRAY])?)

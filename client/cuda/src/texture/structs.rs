@@ -2,11 +2,7 @@
 //! CUDA 12's runtime lacks.
 
 use crate::abi::ChannelFormat;
-
-/// `cudaExtent`: a width, a height and a depth.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Extent(pub [usize; 3]);
+use crate::abi::volume::Size3;
 
 /// A struct and the reserved words that end it.
 #[repr(C)]
@@ -89,7 +85,7 @@ pub struct Mipmapping {
 #[repr(C)]
 pub struct View {
     pub format: u32,
-    pub extent: Extent,
+    pub extent: Size3,
     /// The first and the last.
     pub levels: [u32; 2],
     pub layers: [u32; 2],
@@ -106,7 +102,7 @@ pub struct DriverArray {
 /// `CUDA_ARRAY3D_DESCRIPTOR`.
 #[repr(C)]
 pub struct DriverArray3d {
-    pub extent: Extent,
+    pub extent: Size3,
     pub format: [u32; 2],
     pub flags: u32,
 }
