@@ -91,7 +91,8 @@ template <class T> cudaResourceDesc linear(cudaChannelFormatDesc format, std::ve
     return resource;
 }
 
-cudaTextureDesc sampling(cudaTextureFilterMode filter, cudaTextureAddressMode mode = cudaAddressModeClamp, int normalised = 0) {
+cudaTextureDesc sampling(cudaTextureFilterMode filter, cudaTextureAddressMode mode = cudaAddressModeClamp,
+                         int normalised = 0) {
     cudaTextureDesc how{{mode, mode, mode}, filter};
     how.normalizedCoords = normalised;
     return how;
@@ -136,14 +137,16 @@ void shapes() {
     EXPECT(are(sample<Volume>(volume, {{1.5, 2.5, 3.5}, {1, 1, 1}, {0.5, 0.5, 1.75}}), {23, 4.5, 7.5}));
 
     auto stack = array_of({2, 2, 3}, ramp(12), cudaArrayLayered);
-    EXPECT(are(sample<Layer>(texture(stack, sampling(LINEAR)), {{1, 1, 0, 0}, {1, 1, 0, 2}, {1, 1, 0, 7}}), {1.5, 9.5, 9.5}));
+    EXPECT(are(sample<Layer>(texture(stack, sampling(LINEAR)), {{1, 1, 0, 0}, {1, 1, 0, 2}, {1, 1, 0, 7}}),
+               {1.5, 9.5, 9.5}));
     cudaResourceViewDesc middle{cudaResViewFormatFloat1, 2, 2, 3, 0, 0, 1, 1};
     EXPECT(are(sample<Layer>(texture(stack, {}, &middle), {{0, 0, 0, 0}, {1, 1, 0, 1}}), {4, 7}));
 
     // Each points at its face's texel (1, 0), where s is positive and t negative.
     std::vector<Point> faces{{2, 1, -1}, {-2, 1, 1}, {1, 2, -1}, {1, -2, 1}, {1, 1, 2}, {-1, 1, -2}};
     auto on_faces = sampling(POINT, cudaAddressModeClamp, 1);
-    EXPECT(are(sample<Cube>(texture(array_of({2, 2, 6}, ramp(24), cudaArrayCubemap), on_faces), faces), {1, 5, 9, 13, 17, 21}));
+    EXPECT(are(sample<Cube>(texture(array_of({2, 2, 6}, ramp(24), cudaArrayCubemap), on_faces), faces),
+               {1, 5, 9, 13, 17, 21}));
     auto cubes = texture(array_of({2, 2, 12}, ramp(48), cudaArrayCubemap | cudaArrayLayered), on_faces);
     EXPECT(are(sample<CubeLayer>(cubes, {{-2, 1, 1, 0}, {-2, 1, 1, 1}, {-2, 1, 1, 9}}), {5, 29, 29}));
 
@@ -159,7 +162,8 @@ cudaResourceDesc mipmap_of(cudaExtent extent, unsigned flags = 0) {
     cudaArray_t level;
     for (unsigned n = 0; n < 4; n++) {
         OK(cudaGetMipmappedArrayLevel(&level, resource.res.mipmap.mipmap, n));
-        size_t texels = (extent.width >> n) * std::max<size_t>(extent.height >> n, 1) * std::max<size_t>(extent.depth, 1);
+        size_t texels =
+            (extent.width >> n) * std::max<size_t>(extent.height >> n, 1) * std::max<size_t>(extent.depth, 1);
         fill(level, std::vector<float>(texels, 10 * n));
     }
     FAILS(cudaErrorInvalidValue, cudaFreeArray(level));
@@ -175,7 +179,8 @@ void mipmaps() {
     EXPECT(are(sample<Level>(texture(levels, how), details), {0, 0, 20, 30}));
     how.mipmapFilterMode = LINEAR;
     EXPECT(are(sample<Level>(texture(levels, how), details), {0, 2.5, 17.5, 30}));
-    EXPECT(are(sample<Gradient>(texture(levels, how), {{0, 0, 0, 0}, {0, 0, 0.5, 0.25}, {0, 0, 0.125, 0.5}}), {0, 20, 10}));
+    EXPECT(are(sample<Gradient>(texture(levels, how), {{0, 0, 0, 0}, {0, 0, 0.5, 0.25}, {0, 0, 0.125, 0.5}}),
+               {0, 20, 10}));
     // At a distance of 2 a face of 8 texels is 4 wide.
     EXPECT(are(sample<CubeGradient>(texture(mipmap_of({8, 8, 6}, cudaArrayCubemap), how), {{0, 0, 2, 2}}), {20}));
     how.mipmapLevelBias = 0.5, how.minMipmapLevelClamp = 0.5, how.maxMipmapLevelClamp = 2;
@@ -193,7 +198,8 @@ void formats() {
     EXPECT(are(sample<Integers>(texture(shorts), {{1}}, 4), {-1, 2, -3, 32767}));
     EXPECT(are(sample<Integers>(texture(linear<int>({32, 32, 0, 0, SIGNED}, {1, 2, -3, 4})), {{1}}, 2), {-3, 4}));
     EXPECT(are(sample<Indexed>(texture(linear({32, 32, 32, 32, FLOAT.f}, ramp(8))), {{1}}, 4), {4, 5, 6, 7}));
-    EXPECT(are(sample<Indexed>(texture(linear<uint16_t>({16, 16, 0, 0, FLOAT.f}, {0x3e00, 0xc000})), {{0}}, 2), {1.5, -2}));
+    EXPECT(are(sample<Indexed>(texture(linear<uint16_t>({16, 16, 0, 0, FLOAT.f}, {0x3e00, 0xc000})), {{0}}, 2),
+               {1.5, -2}));
 
     cudaTextureDesc fractions{};
     fractions.readMode = cudaReadModeNormalizedFloat;
@@ -208,7 +214,8 @@ void formats() {
 
 __global__ void shift(cudaSurfaceObject_t surface, cudaSurfaceObject_t layers, float *out) {
     int x = (int(threadIdx.x) - 1) * 4;
-    out[threadIdx.x] = surf2Dread<float>(surface, x, 0, cudaBoundaryModeZero) + surf2Dread<float>(surface, x, 7, cudaBoundaryModeClamp);
+    out[threadIdx.x] = surf2Dread<float>(surface, x, 0, cudaBoundaryModeZero) +
+                       surf2Dread<float>(surface, x, 7, cudaBoundaryModeClamp);
     surf1DLayeredwrite(float(x), layers, x, 1, cudaBoundaryModeZero);
 }
 
@@ -259,7 +266,8 @@ void queries_and_mistakes() {
     auto plane = array_of({2, 2, 0}, ramp(4));
     cudaResourceViewDesc view{cudaResViewFormatSignedInt1, 2, 2};
     Texture object = texture(plane, sampling(POINT, cudaAddressModeMirror, 1), &view);
-    EXPECT(described<cudaResourceDesc>(cudaGetTextureObjectResourceDesc, object).res.array.array == plane.res.array.array);
+    EXPECT(described<cudaResourceDesc>(cudaGetTextureObjectResourceDesc,
+            object).res.array.array == plane.res.array.array);
     EXPECT(described<cudaTextureDesc>(cudaGetTextureObjectTextureDesc, object).addressMode[2] == cudaAddressModeMirror);
     EXPECT(described<cudaResourceViewDesc>(cudaGetTextureObjectResourceViewDesc, object).format == view.format);
     OK(cudaDestroyTextureObject(object));
@@ -342,7 +350,8 @@ void references() {
     EXPECT(!DRIVER(cuTexRefSetAddress)(&offset, source, CUdeviceptr(uploaded<uint16_t>({13107, 65535}) + 1), 2));
     EXPECT(offset == 2 && !DRIVER(cuTexRefSetFormat)(source, CU_AD_FORMAT_UNSIGNED_INT16, 1));
     EXPECT(are(relayed(), {0.2, 1, 0}));
-    EXPECT(!DRIVER(cuTexRefSetArray)(source, CUarray(array_of({2, 0, 0}, {7, 8}).res.array.array), CU_TRSA_OVERRIDE_FORMAT));
+    EXPECT(!DRIVER(cuTexRefSetArray)(source, CUarray(array_of({2, 0, 0}, {7, 8}).res.array.array),
+            CU_TRSA_OVERRIDE_FORMAT));
     EXPECT(are(relayed(), {7, 8, 8}));
     CUaddress_mode mode;
     EXPECT(!DRIVER(cuTexRefSetAddressMode)(source, 0, CU_TR_ADDRESS_MODE_BORDER));

@@ -111,7 +111,8 @@ copies! {
     cudaMemcpyFromArray | cudaMemcpyFromArrayAsync
         (to: Pointer, from: usize, x: usize, y: usize, bytes: usize, kind: u32)
         => (Memory(to, bytes), Run(from, x, y), [bytes, 1], kind);
-    cudaMemcpyArrayToArray (to: usize, to_x: usize, to_y: usize, from: usize, x: usize, y: usize, bytes: usize, kind: u32)
+    cudaMemcpyArrayToArray
+        (to: usize, to_x: usize, to_y: usize, from: usize, x: usize, y: usize, bytes: usize, kind: u32)
         => (Run(to, to_x, to_y), Run(from, x, y), [bytes, 1], kind);
 
     cuMemcpyHtoA_v2 | cuMemcpyHtoAAsync_v2 (to: usize, x: usize, from: Pointer, bytes: usize)

@@ -12,7 +12,7 @@ use crate::lower::Expr;
 pub type Texel<'b> = [Expr<'b>; 4];
 
 /// x^0.8 on [0.3, 1].
-const POWER: [f32; 7] = [0.031629794, 1.3828205, -1.0128571, 1.2506663, -1.05926255, 0.514134, -0.10713091];
+const POWER: [f32; 7] = [0.031_629_794, 1.382_820_5, -1.012_857_1, 1.250_666_3, -1.059_262_5, 0.514_134, -0.107_130_91];
 
 /// The texel of this number among those at `base`. Colours that the format lacks are zero, and alpha is one.
 pub fn fetch<'b>(format: Record<'b>, base: Expr<'b>, number: Expr<'b>) -> Texel<'b> {
