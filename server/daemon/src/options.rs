@@ -29,6 +29,11 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     kernel_timeout: Option<Duration>,
 
+    /// Whether a kernel faults one byte past an allocation, or may reach into its padding as on a real card
+    #[arg(long = "bounds", value_name = "BOUNDS", env = "SIMGPU_BOUNDS", default_value = "exact")]
+    #[arg(action = clap::ArgAction::Set, value_parser = one_of(&[("exact", false), ("hardware", true)]))]
+    pub hardware_bounds: bool,
+
     /// End a session that has had no stream and no call for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..))]
     pub session_lease: u32,

@@ -34,6 +34,7 @@ impl Sessions {
             engine: Program::find(simgpu_ipc::engine::PROGRAM)?,
             compiler: Arc::new(Compiler::new(options)?),
             workers: options.workers.unwrap_or(cores() as u32),
+            hardware_bounds: options.hardware_bounds,
         };
         let terms = v1::Session {
             address_base: DEVICE_ADDRESSES.start,

@@ -52,7 +52,7 @@ impl Running {
     /// `timeout` is the watchdog's limit.
     pub fn explain(&self, fault: &Fault, timeout: Option<Duration>) -> Error {
         let (code, what) = match &fault.kind {
-            FaultKind::OutOfBounds(access) => (CudaCode::IllegalAddress, self.access("out-of-bounds", access)),
+            FaultKind::OutOfBounds(access) => (CudaCode::IllegalAddress, self.overrun(access)),
             FaultKind::Misaligned(access) => (CudaCode::MisalignedAddress, self.access("misaligned", access)),
             FaultKind::Trap => (CudaCode::LaunchFailure, "it executed a trap instruction".to_owned()),
             FaultKind::Assert(message) => (CudaCode::Assert, message.clone()),
@@ -85,6 +85,13 @@ impl Running {
         let (name, block, thread) = (readable(&self.code.name), tuple(fault.block), tuple(fault.thread));
         let place = fault.location.as_ref().map(|location| format!(", at {location}")).unwrap_or_default();
         code.error(format!("kernel {name}, block {block}, thread {thread}{place}: {what}"))
+    }
+
+    fn overrun(&self, access: &BadAccess) -> String {
+        let global = matches!(access.space, Space::Global | Space::Generic);
+        let tolerated = global && self.services.memory.is_in_padding(access.address, access.size.into());
+        let advice = "; a real card's padding would hide this bug, as does --bounds hardware (SIMGPU_BOUNDS)";
+        self.access("out-of-bounds", access) + if tolerated { advice } else { "" }
     }
 
     fn access(&self, problem: &str, &BadAccess { kind, space, address, size }: &BadAccess) -> String {

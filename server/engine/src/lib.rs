@@ -39,11 +39,13 @@ pub fn serve(socket: File) -> io::Result<()> {
     let mut orders = frame::Reader::new(socket);
     let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
 
-    let memory = Arc::new(Memory::reserve(host_memory)?);
+    let memory = Arc::new(Memory::reserve(host_memory, setup.hardware_bounds)?);
     let timeout = Duration::try_from_secs_f64(setup.kernel_timeout_seconds).ok().filter(|limit| !limit.is_zero());
     let scheduler = Scheduler::start(outbox.clone(), setup.devices.len(), setup.workers as usize, timeout)?;
-    let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum::<u64>() + setup.max_pinned_bytes;
-    sandbox::enter(Memory::writable_bytes(capacity) + OWN_MEMORY_BYTES, Threads::Fixed)?;
+    let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum();
+    // Pinned memory that is not shared is held twice, to tell what has changed.
+    let pinned_bytes = 2 * setup.max_pinned_bytes;
+    sandbox::enter(Memory::writable_bytes(capacity) + pinned_bytes + OWN_MEMORY_BYTES, Threads::Fixed)?;
 
     let mut session = Session::new(setup, memory, scheduler, outbox.clone(), consumer);
     while let Some(ToEngine { order: Some(order) }) = orders.next(|| outbox.flush())? {

@@ -22,6 +22,9 @@ pub struct Setup {
     pub kernel_timeout_seconds: f64,
     #[prost(uint64, tag = "4")]
     pub max_pinned_bytes: u64,
+    /// Whether a kernel may overrun an allocation as far as its alignment, as on a real card.
+    #[prost(bool, tag = "5")]
+    pub hardware_bounds: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

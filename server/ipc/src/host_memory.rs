@@ -11,6 +11,7 @@ use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
+use rustix::process::{Resource, getrlimit};
 use simgpu_proto::HOST_ADDRESSES;
 
 /// Makes a file of zeroes whose size nobody can change. Whoever could shrink it could kill its users with SIGBUS.
@@ -22,7 +23,12 @@ pub(crate) fn sealed_file(name: &str, bytes: u64) -> io::Result<OwnedFd> {
 }
 
 pub fn create(key: u64) -> io::Result<OwnedFd> {
-    sealed_file(&simgpu_proto::shared_memory_name(key), HOST_ADDRESSES.end - HOST_ADDRESSES.start)
+    let bytes = HOST_ADDRESSES.end - HOST_ADDRESSES.start;
+    // Going past `ulimit -f` is a signal, and not just an error.
+    if getrlimit(Resource::Fsize).current.is_some_and(|most| most < bytes) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    sealed_file(&simgpu_proto::shared_memory_name(key), bytes)
 }
 
 /// Sends the first byte to an engine, with the file if the session has one.

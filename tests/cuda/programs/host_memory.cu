@@ -212,6 +212,7 @@ static void peers() {
 
 static void a_callback_is_told_of_a_fault(cudaStream_t stream) {
     static std::atomic<int> told{-1};
+    OK(cudaLaunchHostFunc(stream, [](void *) { RETURNS(cudaErrorNotPermitted, cudaDeviceSynchronize()); }, nullptr));
     Gate gate(stream);
     trap<<<1, 1, 0, stream>>>();
     OK(cudaLaunchHostFunc(stream, [](void *) { std::abort(); }, nullptr));

@@ -4,7 +4,7 @@
 #include "test.h"
 
 #ifdef __CUDACC_RDC__
-extern __device__ int offset;
+extern __managed__ int offset;
 __device__ void greet_from_callee(int tag);
 #else
 #include "other_unit.h"
@@ -55,10 +55,11 @@ __global__ void rotate(int *values) {
 int main(int, char **arguments) {
     Shape **shapes = zeroed<Shape *>(40);
     int *out = zeroed<int>(40);
+    offset += 5;
     make<<<1, 40>>>(shapes);
     measure<<<1, 40>>>(shapes, out);
     std::vector<int> areas = fetch(out, 40);
-    for (int i = 0; i < 40; i++) EXPECT(areas[i] == (i % 3 ? i * i : i + 100));
+    for (int i = 0; i < 40; i++) EXPECT(areas[i] == (i % 3 ? i * i : i + 105));
     exhaust<<<1, 1>>>(out, std::atoi(arguments[1]));
     EXPECT(fetch(out)[0] == 1);
 
@@ -67,5 +68,25 @@ int main(int, char **arguments) {
     OK(cudaLaunchCooperativeKernel((void *)rotate, 28, 64, pointers));
     std::vector<int> rotated = fetch(values, 28);
     for (int i = 0; i < 28; i++) EXPECT(rotated[i] == i + (i + 1) % 28 + (i + 2) % 28);
+
+    // A captured cooperative launch stays one when its node is given another grid.
+    cudaGraph_t graph;
+    cudaGraphExec_t exec;
+    cudaGraphNode_t node;
+    size_t count = 1;
+    OK(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+    OK(cudaLaunchCooperativeKernel((void *)rotate, 28, 64, pointers, 0, cudaStreamPerThread));
+    OK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+    OK(cudaGraphGetNodes(graph, &node, &count));
+    cudaKernelNodeParams params = {(void *)rotate, 2, 64, 0, pointers};
+    OK(cudaGraphKernelNodeSetParams(node, &params));
+    cudaKernelNodeAttrValue attribute;
+    OK(cudaGraphKernelNodeGetAttribute(node, cudaKernelNodeAttributeCooperative, &attribute));
+    OK(cudaGraphInstantiate(&exec, graph, 0));
+    OK(cudaGraphLaunch(exec, 0));
+    EXPECT(attribute.cooperative == 1 && fetch(values)[0] == rotated[1] + 1);
     FAILS(cudaErrorCooperativeLaunchTooLarge, cudaLaunchCooperativeKernel((void *)rotate, 100000, 64, pointers));
+
+    OK(cudaDeviceReset());
+    EXPECT(offset == 100);
 }

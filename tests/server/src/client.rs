@@ -16,7 +16,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::{KERNELS, PATIENCE};
 
 /// Every session asks for shared memory, under this key.
-const KEY: u64 = 0x1234;
+pub const KEY: u64 = 0x1234;
 
 type Rpc = GpuServiceClient<Channel>;
 

@@ -7,7 +7,7 @@ mod daemon;
 
 use std::time::{Duration, Instant};
 
-pub use client::{Client, Connection, Pending};
+pub use client::{Client, Connection, KEY, Pending};
 pub use daemon::{Daemon, program};
 
 /// Only a test that has already failed waits this long.

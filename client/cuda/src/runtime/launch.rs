@@ -3,9 +3,9 @@
 use simgpu::{CudaCode, Launch, Result};
 
 use super::Call;
+use super::attribute::{COOPERATIVE, hint};
 use crate::abi::{Arguments, Dim3, In, LaunchConfig, Out, invalid};
 use crate::exports::exports;
-use crate::report::unsupported;
 use crate::state::Gpus;
 use crate::state::thread::{self, Configured};
 
@@ -59,16 +59,12 @@ pub fn cudaLaunchCooperativeKernel(
 }
 
 pub fn cudaLaunchKernelExC(call: Call, config: In<LaunchConfig>, host: usize, arguments: Arguments) -> Result<()> {
-    const COOPERATIVE: u32 = 2;
-    /// Ignore, and the attributes that only tune caches, scheduling or overlap.
-    const HINTS: [u32; 8] = [0, 1, 3, 6, 8, 9, 10, 14];
     let config = config.get()?;
     let mut wanted = shape(config.grid, config.block, config.shared_bytes);
     for attribute in config.attributes.slice(config.attribute_count as usize)? {
         match attribute.id {
             COOPERATIVE => wanted.cooperative = attribute.value[0] != 0,
-            id if HINTS.contains(&id) => {}
-            id => return Err(unsupported(&format!("launch attribute {id}"))),
+            id => _ = hint(id)?,
         }
     }
     launch(call, host, wanted, arguments, config.stream)

@@ -5,6 +5,7 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are CUDA's")]
 
+pub mod attribute;
 pub mod capture;
 pub mod copy;
 pub mod device;
@@ -36,6 +37,7 @@ use crate::state::{Context, Gpus, Queue};
 
 pub fn exports() -> impl Iterator<Item = &'static Export> {
     [
+        attribute::EXPORTS,
         capture::EXPORTS,
         copy::EXPORTS,
         device::EXPORTS,

@@ -8,10 +8,10 @@ use simgpu::{Result, StreamOptions};
 use super::Call;
 use super::error::ready;
 use super::event::EXTERNAL;
-use crate::abi::{In, Out, check_flags, invalid};
+use crate::abi::{Out, check_flags, invalid};
 use crate::exports::exports;
+use crate::state::Gpus;
 use crate::state::order::HostCall;
-use crate::state::{Gpus, lock};
 
 exports![
     cudaStreamCreate,
@@ -25,9 +25,6 @@ exports![
     cudaStreamGetPriority,
     cudaStreamGetDevice,
     cudaStreamGetId,
-    cudaStreamGetAttribute,
-    cudaStreamSetAttribute,
-    cudaStreamCopyAttributes,
     cudaStreamAddCallback,
     cudaLaunchHostFunc,
     cudaLaunchHostFunc_v2,
@@ -102,34 +99,6 @@ pub fn cudaStreamAddCallback(
 pub fn cudaStreamGetId(call: Call, stream: usize, id: Out<u64>) -> Result<()> {
     let queue = call.stream(stream)?;
     id.set((queue.ordinal as u64 + 1) << 32 | queue.stream.handle())
-}
-
-/// The attributes of a stream that tune caches and waiting. They can be read back, and change no result.
-const TUNING: [u32; 4] = [1, 3, 9, 10];
-const PRIORITY: u32 = 8;
-
-pub fn cudaStreamGetAttribute(call: Call, stream: usize, attribute: u32, value: Out<[i32; 16]>) -> Result<()> {
-    let queue = call.stream(stream)?;
-    match attribute {
-        PRIORITY => value.set(std::array::from_fn(|word| if word == 0 { queue.options.priority } else { 0 })),
-        _ => value.set(lock(&queue.tuning)[tuning(attribute)?]),
-    }
-}
-
-pub fn cudaStreamSetAttribute(call: Call, stream: usize, attribute: u32, value: In<[i32; 16]>) -> Result<()> {
-    lock(&call.stream(stream)?.tuning)[tuning(attribute)?] = *value.get()?;
-    Ok(())
-}
-
-pub fn cudaStreamCopyAttributes(call: Call, to: usize, from: usize) -> Result<()> {
-    let tuning = *lock(&call.stream(from)?.tuning);
-    *lock(&call.stream(to)?.tuning) = tuning;
-    Ok(())
-}
-
-fn tuning(attribute: u32) -> Result<usize> {
-    let index = TUNING.iter().position(|&known| known == attribute);
-    index.ok_or_else(|| invalid(format!("{attribute} is no attribute that can be set on a stream")))
 }
 
 pub fn cudaStreamGetFlags(call: Call, stream: usize, flags: Out<u32>) -> Result<()> {

@@ -149,9 +149,10 @@ impl Gpus {
         function.check_shared(launch)?;
         function.kernel.check(launch, &params)?;
         self.expose_arguments(&params)?;
+        let params = Arc::<[u8]>::from(params);
         let address = |param: &v1::Param| params.as_ptr().expose_provenance() + param.offset as usize;
         let arguments = function.kernel.info().params.iter().map(address).collect();
-        Ok(Work::Kernel(Arc::new(KernelWork { function: function.clone(), launch, params, arguments })))
+        Ok(Work::Kernel(KernelWork { function: function.clone(), launch, params, arguments, hints: BTreeMap::new() }))
     }
 
     pub(super) fn block_if_asked(&self, stream: &Stream) -> Result<()> {
@@ -186,12 +187,15 @@ impl Gpus {
         self.contexts.iter().find_map(|context| Some((context, lock(&context.code.modules).get(&binary)?.clone())))
     }
 
-    pub(super) fn unload_all(&self, context: &Context) {
+    /// Gives the binaries whose managed variables this leaves on no device.
+    pub(super) fn unload_all(&self, context: &Context) -> Vec<usize> {
         let _loading = lock(&LOADING);
         lock(&context.code.functions).clear();
         let modules = std::mem::take(&mut *lock(&context.code.modules));
         for (&binary, module) in &modules {
             self.forget_variables(module, self.holder(binary).map(|(twin, _)| twin));
         }
+        let has_managed = |binary: &usize| lock(&REGISTRY).managed.iter().any(|(owner, ..)| owner == binary);
+        modules.into_keys().filter(has_managed).filter(|&binary| self.holder(binary).is_none()).collect()
     }
 }

@@ -37,7 +37,8 @@ pub struct Queue {
     pub stream: Stream,
     pub options: StreamOptions,
     pub ordinal: i32,
-    pub tuning: Mutex<[[i32; 16]; 4]>,
+    /// The launch attributes that have been set, by their numbers. They change no result.
+    pub hints: Mutex<FxHashMap<u32, [i32; 16]>>,
 }
 
 impl Context {
@@ -46,7 +47,7 @@ impl Context {
             stream: device.default_stream(),
             options: StreamOptions::default(),
             ordinal,
-            tuning: Mutex::default(),
+            hints: Mutex::default(),
         });
         Self {
             device,
@@ -65,7 +66,7 @@ impl Context {
             stream: self.device.create_stream(options).wait()?,
             options,
             ordinal: self.ordinal,
-            tuning: Mutex::default(),
+            hints: Mutex::default(),
         })
     }
 

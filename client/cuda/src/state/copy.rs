@@ -5,10 +5,10 @@ use simgpu::proto::v1::{Patch, WriteChangesRequest};
 use simgpu::proto::wire::MAX_COPY_BYTES;
 use simgpu::{CudaCode, Op, Region, Result, Stream};
 
-use super::Gpus;
 use super::graph::Work;
 use super::memory::Kind;
 use super::rows::{HostRows, span};
+use super::{Gpus, order};
 use crate::abi::volume::Memcpy3D;
 use crate::abi::{Pointer, invalid};
 
@@ -101,6 +101,7 @@ impl Gpus {
     /// Unless `asynchronous`, returns once a copy that touches the host is done.
     pub fn transfer(&'static self, stream: &Stream, transfer: Transfer, asynchronous: bool) -> Result<()> {
         if !asynchronous {
+            order::may_wait()?;
             self.captures.refuse(stream, "make a synchronous copy on")?;
         } else if self.capture(stream, || self.copy_node(transfer, None))? {
             return Ok(());

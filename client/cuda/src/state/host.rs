@@ -9,7 +9,7 @@ use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use simgpu::{CudaCode, MemoryKind, Op, Result, Session};
 
 use super::memory::{Allocation, Found, Kind};
-use super::{Context, Gpus, lock};
+use super::{Context, Gpus, lock, order};
 use crate::abi::invalid;
 
 /// `cudaHostAllocMapped` and `cudaHostRegisterMapped`.
@@ -45,6 +45,8 @@ impl HostPages {
             // SAFETY: this replaces only part of the reservation above, which nothing uses yet.
             unsafe { mm::mmap(base, length, ProtFlags::empty(), MapFlags::SHARED | MapFlags::FIXED, file, 0) }.is_ok()
         });
+        // SAFETY: this changes no contents. It keeps 256 GiB of holes out of a core dump.
+        let _ = shared.then(|| unsafe { mm::madvise(base, length, Advice::LinuxDontDump) });
         Self { accessible: Mutex::new(reserved.then_some(addresses.start)), addresses, shared }
     }
 
@@ -149,6 +151,7 @@ impl Gpus {
     }
 
     pub(super) fn free_host(&self, address: u64, expected: fn(Kind) -> bool) -> Result<()> {
+        order::may_wait()?;
         let allocation = self.memory.remove(address, expected);
         let mut allocation =
             allocation.ok_or_else(|| invalid(format!("{address:#x} is not the start of a live host allocation")))?;

@@ -13,7 +13,7 @@ use simgpu::proto::v1::WriteChangesRequest;
 use simgpu::{Op, Result};
 
 use super::memory::{Found, Kind};
-use super::{Gpus, lock};
+use super::{Gpus, lock, order};
 
 #[derive(Default)]
 pub struct Mirrors {
@@ -101,6 +101,7 @@ impl Gpus {
 
     /// Runs something that waits for a device. What a kernel wrote before it faulted is pulled too.
     pub(super) fn coherently<T>(&self, wait: impl FnOnce() -> Result<T>) -> Result<T> {
+        order::may_wait()?;
         self.push_changes()?;
         let (outcome, pulled) = (wait(), self.pull_changes());
         outcome.and_then(|value| pulled.map(|()| value))

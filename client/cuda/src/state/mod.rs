@@ -136,7 +136,7 @@ impl Gpus {
         let _ = self.coherently(|| context.device.synchronize().wait());
         self.captures.forget_streams(|_, device| *device == context.device);
         // The mirrors go first, so that no other thread sends changes to memory that is gone.
-        self.unload_all(context);
+        let orphans = self.unload_all(context);
         self.pools.forget_device(context.ordinal);
         self.forget_memory(context.ordinal);
         context.device.reset().wait()?;
@@ -144,6 +144,7 @@ impl Gpus {
         self.events.retain(|event| *event.device() != context.device);
         crate::texture::forget_device(context.ordinal);
         context.clear();
-        Ok(())
+        // Host code goes on using managed variables, without another call.
+        orphans.into_iter().try_for_each(|binary| self.module(context, binary).map(drop))
     }
 }

@@ -1,14 +1,27 @@
 //! Waiting for work, events, and host functions.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use simgpu::{Op, Result, Stream};
+use simgpu::{CudaCode, Op, Result, Stream};
 
 use super::graph::Work;
 use super::{Context, Gpus, Queue};
 use crate::abi::invalid;
+
+thread_local! {
+    static RUNS_HOST_FUNCTIONS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Fails in a host function, which would be waiting for itself.
+pub(super) fn may_wait() -> Result<()> {
+    match RUNS_HOST_FUNCTIONS.get() {
+        true => Err(CudaCode::NotPermitted.error("a host function cannot wait for a device")),
+        false => Ok(()),
+    }
+}
 
 /// `cudaHostFn_t` and its argument.
 #[derive(Clone, Copy)]
@@ -94,6 +107,7 @@ impl Gpus {
         self.captures.refuse(stream, "add a callback to")?;
         self.host_functions.fetch_add(1, Relaxed);
         let queued = stream.call(move |status| {
+            RUNS_HOST_FUNCTIONS.set(true);
             self.session.deliver_notices();
             function(status.and_then(|()| self.pull_changes()));
             // It fails only with the connection, which the next call reports.

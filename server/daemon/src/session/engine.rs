@@ -94,6 +94,7 @@ impl Session {
             devices: self.description.devices.clone(),
             workers: self.facilities.workers,
             kernel_timeout_seconds: self.description.kernel_timeout_seconds,
+            hardware_bounds: self.facilities.hardware_bounds,
             max_pinned_bytes: self.description.max_pinned_bytes,
         };
         let mut unsent = BytesMut::new();

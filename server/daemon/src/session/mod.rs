@@ -32,6 +32,7 @@ pub struct Facilities {
     pub engine: Program,
     pub compiler: Arc<Compiler>,
     pub workers: u32,
+    pub hardware_bounds: bool,
 }
 
 pub struct Session {

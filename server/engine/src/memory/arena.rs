@@ -90,6 +90,8 @@ impl Arena {
             let (base, length) = region(&HOST_ADDRESSES);
             // SAFETY: this replaces only part of the reservation above, which nothing uses yet.
             unsafe { mm::mmap(base, length, ProtFlags::empty(), MapFlags::SHARED | MapFlags::FIXED, file, 0)? };
+            // SAFETY: this changes no contents. It keeps 256 GiB of holes out of a core dump.
+            let _ = unsafe { mm::madvise(base, length, Advice::LinuxDontDump) };
         }
         // A margin at each end lets generated code read a little way around an allocation.
         let first = |zone| HUGE_PAGE + if zone == HOST { STAGING_ADDRESSES.end } else { start(zone) };

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 
 use arena::{Arena, Placement};
 pub use arena::{HEAP_ALIGNMENT, pointer};
-use simgpu_proto::STAGING_ADDRESSES;
+use simgpu_proto::{ALLOCATION_ALIGNMENT, STAGING_ADDRESSES};
 
 use crate::lock;
 
@@ -58,6 +58,17 @@ struct Entry {
     nameable: bool,
 }
 
+impl Entry {
+    /// Where it would end on a real card. The gap that follows it is at least that long.
+    fn padded_end(&self) -> u64 {
+        self.end.next_multiple_of(if matches!(self.purpose, Purpose::Heap) {
+            HEAP_ALIGNMENT
+        } else {
+            ALLOCATION_ALIGNMENT
+        })
+    }
+}
+
 #[derive(Default)]
 struct Table {
     live: BTreeMap<u64, Entry>,
@@ -69,10 +80,9 @@ impl Table {
         self.live.range(..=address).next_back().map(|(&start, entry)| (start..entry.end, entry))
     }
 
-    /// The allocation that holds `address`, if the devices can reach it.
-    fn holder(&self, address: u64) -> Option<(Range<u64>, &Entry)> {
-        let found = self.at_or_before(address);
-        found.filter(|(range, entry)| range.contains(&address) && !matches!(entry.purpose, Purpose::Unmapped))
+    /// The last allocation at or before `address`, if the devices can reach it.
+    fn reachable(&self, address: u64) -> Option<(Range<u64>, &Entry)> {
+        self.at_or_before(address).filter(|(_, entry)| !matches!(entry.purpose, Purpose::Unmapped))
     }
 
     fn after(&self, address: u64) -> Option<(Range<u64>, &Entry)> {
@@ -87,13 +97,15 @@ pub struct Memory {
     epoch: AtomicU64,
     /// What commands may name though it is no allocation.
     staging: Range<u64>,
+    hardware_bounds: bool,
 }
 
 impl Memory {
-    pub fn reserve(host_memory: Option<OwnedFd>) -> io::Result<Self> {
+    pub fn reserve(host_memory: Option<OwnedFd>, hardware_bounds: bool) -> io::Result<Self> {
         let staging = if host_memory.is_some() { STAGING_ADDRESSES } else { 0..0 };
         Ok(Self {
             staging,
+            hardware_bounds,
             arena: Mutex::new(Arena::reserve(host_memory)?),
             table: RwLock::default(),
             epoch: AtomicU64::new(1),
@@ -126,15 +138,23 @@ impl Memory {
         Some(Allocation { memory: self.clone(), placement })
     }
 
-    /// The live allocation that holds `address`.
+    /// What a kernel may touch of the live allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Range<u64>> {
-        self.table().holder(address).map(|(range, _)| range)
+        let table = self.table();
+        let (range, entry) = table.reachable(address)?;
+        let end = if self.hardware_bounds { entry.padded_end() } else { range.end };
+        (address < end).then_some(range.start..end)
+    }
+
+    /// Whether an access stays within some allocation and its padding.
+    pub fn is_in_padding(&self, address: u64, bytes: u64) -> bool {
+        self.table().reachable(address).is_some_and(|(_, entry)| address.saturating_add(bytes) <= entry.padded_end())
     }
 
     /// Whether a command may touch `bytes` bytes from `address`.
     pub fn is_nameable(&self, address: u64, bytes: u64) -> bool {
         let table = self.table();
-        let holder = table.holder(address).filter(|(_, entry)| entry.nameable);
+        let holder = table.reachable(address).filter(|(range, entry)| entry.nameable && range.contains(&address));
         let range = holder.map_or(self.staging.clone(), |(range, _)| range);
         range.start <= address && address.checked_add(bytes).is_some_and(|end| end <= range.end)
     }

@@ -102,3 +102,17 @@ fn the_watchdog_stops_loops_whether_or_not_they_poll() {
     client.write(0, address, &vec![9; 4].into());
     assert_eq!(client.read(0, address, 4), [9; 4]);
 }
+
+#[test]
+fn hardware_bounds_let_a_kernel_reach_the_padding_and_no_further() {
+    let count_at = |daemon: &Daemon, offset| {
+        let mut client = daemon.client();
+        let address = client.malloc(100);
+        client.launch(0, "count", &[address + offset]);
+        client.synchronize()
+    };
+    assert_fails(count_at(&Daemon::start(&[]), 508), IllegalAddress, &["--bounds hardware"]);
+    let lenient = Daemon::start(&["--bounds", "hardware"]);
+    count_at(&lenient, 508).unwrap();
+    assert!(!assert_fails(count_at(&lenient, 512), IllegalAddress, &[]).message.contains("--bounds"));
+}

@@ -3,6 +3,7 @@
 mod cache;
 mod faults;
 mod grpcurl;
+mod host_memory;
 mod kernels;
 mod memory;
 mod process;

@@ -2,6 +2,7 @@ use rustix::process::Signal;
 use simgpu_proto::CudaCode::*;
 use simgpu_proto::v1::gpu_service_client::GpuServiceClient as Rpc;
 use simgpu_proto::v1::*;
+use simgpu_proto::wire::MAX_FIELDS;
 use simgpu_server_tests::{Client, Daemon, KERNELS, eventually};
 
 use crate::{assert_fails, is_running, signal};
@@ -134,4 +135,16 @@ fn however_the_daemon_ends_its_children_go_and_its_clients_are_told() {
         let children = [daemon.children("engine"), daemon.children("compiler")].concat();
         eventually("its processes have gone", || !children.iter().any(|&child| is_running(child)));
     }
+}
+
+#[test]
+fn a_batch_of_too_many_fields_is_refused_before_it_is_decoded() {
+    let daemon = Daemon::start(&[]);
+    let (mut commands, mut arguments) = (daemon.client(), daemon.client());
+    (0..MAX_FIELDS / 2).for_each(|_| commands.post(QueryStreamRequest::default()));
+    arguments.post(LaunchRequest { arguments: vec![Argument::default(); MAX_FIELDS], ..Default::default() });
+    for mut client in [commands, arguments] {
+        assert_fails(client.synchronize(), InvalidValue, &["262144 fields"]);
+    }
+    daemon.client().synchronize().unwrap();
 }

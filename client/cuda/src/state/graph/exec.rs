@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use simgpu::{CudaCode, Event, Op, Result, Stream, StreamOptions};
 
-use super::{Graphs, References, Work, check_replacement};
+use super::{Graphs, References, Work, replacement};
 use crate::abi::invalid;
 use crate::state::Gpus;
 use crate::state::copy::Timing;
@@ -129,7 +129,7 @@ impl Exec {
 
     pub fn set(&mut self, graphs: &mut Graphs, node: usize, work: Work) -> Result<()> {
         let (step, child) = (self.step(node)?, Plan::of_child(graphs, &work)?);
-        check_replacement(&step.work, &work)?;
+        let work = replacement(&step.work, work)?;
         if step.child.as_ref().zip(child.as_ref()).is_some_and(|(old, new)| old.mismatch(new).is_some()) {
             return Err(invalid("the new child graph has another shape"));
         }
@@ -205,7 +205,7 @@ impl Gpus {
 
     fn run_step(&'static self, stream: &Stream, step: &Step) -> Result<()> {
         match &step.work {
-            Work::Kernel(work) => stream.launch_packed(&work.function.kernel, work.launch, work.params.clone()).wait(),
+            Work::Kernel(work) => stream.launch_packed(&work.function.kernel, work.launch, work.params.to_vec()).wait(),
             Work::Copy(transfer, _) => self.run_transfer(stream, *transfer, Timing::InGraph),
             Work::Fill(to, extent, pattern) => self.run_fill(stream, *to, *extent, pattern),
             Work::Host(call) => self.queue_host_call(stream, *call),

@@ -24,7 +24,7 @@ use crate::abi::volume::Memcpy3D;
 /// What a node does.
 #[derive(Clone)]
 pub enum Work {
-    Kernel(Arc<KernelWork>),
+    Kernel(KernelWork),
     /// With the caller's own description, if it gave one.
     Copy(Transfer, Option<Box<Memcpy3D>>),
     Fill(Side, Extent, Vec<u8>),
@@ -39,12 +39,15 @@ pub enum Work {
     Free(Arc<GraphMemory>),
 }
 
+#[derive(Clone)]
 pub struct KernelWork {
     pub function: Arc<Function>,
     pub launch: Launch,
-    pub params: Vec<u8>,
+    pub params: Arc<[u8]>,
     /// The address of each argument in `params`, which a program may ask for.
-    pub arguments: Vec<usize>,
+    pub arguments: Arc<[usize]>,
+    /// The launch attributes that have been set and that change no result, by their numbers.
+    pub hints: BTreeMap<u32, [i32; 16]>,
 }
 
 impl Work {
@@ -179,7 +182,7 @@ impl Graphs {
     }
 
     pub fn set(&mut self, node: usize, work: Work) -> Result<()> {
-        check_replacement(&self.node(node)?.work, &work)?;
+        let work = replacement(&self.node(node)?.work, work)?;
         let work = self.adopt(work)?;
         let old = std::mem::replace(&mut self.node(node)?.work, work);
         self.discard(old);
@@ -238,9 +241,13 @@ impl Graphs {
     }
 }
 
-fn check_replacement(old: &Work, new: &Work) -> Result<()> {
+/// What a node does once it has been given new parameters. A kernel keeps its attributes.
+fn replacement(old: &Work, mut new: Work) -> Result<Work> {
     if old.kind() != new.kind() || old.is_memory() {
         return Err(invalid(format!("a node of type {} cannot take those parameters", old.kind())));
     }
-    Ok(())
+    if let (Work::Kernel(old), Work::Kernel(new)) = (old, &mut new) {
+        (new.launch.cooperative, new.hints) = (old.launch.cooperative, old.hints.clone());
+    }
+    Ok(new)
 }
