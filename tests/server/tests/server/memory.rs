@@ -104,7 +104,11 @@ fn memory_costs_the_host_only_while_it_is_touched_and_allocated() {
     let daemon = Daemon::start(&[]);
     let mut client = daemon.client();
     let address = client.malloc(5 << 30);
-    let small: Vec<_> = (0..70_000).map(|_| client.send(MallocRequest { device: 0, bytes: 4096, kind: 0 })).collect();
+    let mut small = Vec::new();
+    for _ in 0..2 {
+        small.extend((0..35_000).map(|_| client.send(MallocRequest { device: 0, bytes: 4096, kind: 0 })));
+        client.flush();
+    }
     let small: Vec<_> = small.into_iter().map(|pending| client.wait(pending).unwrap().address).collect();
     assert!(small.iter().all(|address| address % 512 == 0 && DEVICE_ADDRESSES.contains(address)));
     assert!(small.windows(2).all(|pair| pair[1] > pair[0] + 4096));
