@@ -115,6 +115,9 @@ int main() {
     size_t offset, size;
     OK(cudaFuncGetParamInfo((void *)kernel, 1, &offset, &size));
     EXPECT(offset == 8 && size == 8);
+    const char *name;
+    OK(cudaFuncGetName(&name, (void *)kernel));
+    EXPECT(!std::strcmp(name, "_Z6kernelcd"));
     cudaChannelFormatDesc format = cudaCreateChannelDesc<float2>();
     EXPECT(format.y == 32 && format.z == 0 && format.f == cudaChannelFormatKindFloat);
     int runtime, driver;

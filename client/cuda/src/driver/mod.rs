@@ -10,7 +10,7 @@ mod copy;
 mod device;
 mod entry;
 mod error;
-mod function;
+pub mod function;
 mod graph;
 mod image;
 mod launch;

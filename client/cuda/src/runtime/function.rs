@@ -6,6 +6,7 @@ use simgpu::{DeviceProperties, Kernel, Result};
 
 use super::Call;
 use crate::abi::{FuncAttributes, Out, check_flags, invalid};
+use crate::driver::function::cuFuncGetName as cudaFuncGetName;
 use crate::exports::exports;
 use crate::report::unsupported;
 use crate::state::lock;
@@ -15,6 +16,7 @@ exports![
     cudaFuncSetAttribute,
     cudaFuncSetCacheConfig,
     cudaFuncSetSharedMemConfig,
+    cudaFuncGetName,
     cudaFuncGetParamInfo,
     cudaFuncGetParamCount,
     cudaOccupancyMaxActiveBlocksPerMultiprocessor,
