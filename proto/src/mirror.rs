@@ -1,5 +1,6 @@
 //! Keeps two copies of some memory alike when both change, by exchanging only the bytes that did.
 
+use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
 use crate::v1::Patch;
@@ -34,6 +35,11 @@ impl Mirror {
     /// `bytes` bytes at `live` stay readable and writable while this is used, and hold no Rust value.
     pub unsafe fn new(address: u64, live: usize, bytes: usize) -> Self {
         Self { address, live, known: vec![0; bytes] }
+    }
+
+    /// Its addresses in this process.
+    pub fn local(&self) -> Range<u64> {
+        self.live as u64..(self.live + self.known.len()) as u64
     }
 
     fn live(&self, offset: usize) -> *mut u8 {

@@ -1,4 +1,6 @@
 // Pinned, mapped, registered and managed memory, and host functions. Run on one host, and over TCP.
+#include <sys/mman.h>
+
 #include <atomic>
 #include <numeric>
 #include <string>
@@ -140,6 +142,14 @@ static void page_locked(cudaStream_t stream) {
     OK(cudaHostUnregister(registered));
     FAILS(cudaErrorHostMemoryNotRegistered, cudaHostUnregister(registered));
     FAILS(cudaErrorInvalidValue, cudaHostRegister((void *)0x1000, 64, 0));
+
+    // Programs do release memory that is still registered.
+    void *page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    OK(cudaHostRegister(page, 4096, cudaHostRegisterMapped));
+    OK(cudaHostGetDevicePointer(&alias, page, 0));
+    munmap(page, 4096);
+    OK(cudaDeviceSynchronize());
+    OK(cudaHostUnregister(page));
 }
 
 static void flag_set_after_the_launch(bool shared) {

@@ -30,6 +30,14 @@ fn region(range: &Range<u64>) -> (*mut c_void, usize) {
     (with_exposed_provenance_mut(range.start as usize), range.end.saturating_sub(range.start) as usize)
 }
 
+/// Whether this process has memory at all of `addresses`.
+pub(super) fn is_mapped(addresses: &Range<u64>) -> bool {
+    let (base, length) =
+        region(&(addresses.start - addresses.start % rustix::param::page_size() as u64..addresses.end));
+    // SAFETY: on Linux this does nothing but fail where there is no mapping.
+    unsafe { mm::msync(base, length, mm::MsyncFlags::ASYNC) }.is_ok()
+}
+
 impl HostPages {
     /// Also keeps other memory out of the devices' addresses, so that a pointer's value says which it is.
     pub fn reserve(session: &Session) -> Self {
@@ -122,10 +130,7 @@ impl Gpus {
             let code = if registered { CudaCode::HostMemoryAlreadyRegistered } else { CudaCode::InvalidValue };
             return Err(code.error(format!("{addresses:#x?} overlaps CUDA's memory at {:#x?}", found.addresses)));
         }
-        let (base, length) = region(&(address - address % rustix::param::page_size() as u64..addresses.end));
-        // SAFETY: on Linux this does nothing but fail where there is no mapping.
-        let mapped = unsafe { mm::msync(base, length, mm::MsyncFlags::ASYNC) }.is_ok();
-        if bytes == 0 || !mapped || self.session.addresses().contains(&address) {
+        if bytes == 0 || !is_mapped(&addresses) || self.session.addresses().contains(&address) {
             return Err(invalid(format!("{bytes} bytes from {address:#x} are not host memory")));
         }
         let buffer = context.device.alloc_as(MemoryKind::PinnedUnmapped, bytes).wait()?;

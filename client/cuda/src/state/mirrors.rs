@@ -4,14 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, MutexGuard};
 
 use simgpu::proto::mirror::{Changes, Mirror};
 use simgpu::proto::v1::WriteChangesRequest;
 use simgpu::{Op, Result};
 
+use super::host::is_mapped;
 use super::memory::{Found, Kind};
 use super::{Gpus, lock, order};
 
@@ -24,6 +25,13 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
+    /// The mirrors, less those of registered memory that has been unmapped, which a real card survives too.
+    fn live(&self) -> MutexGuard<'_, BTreeMap<u64, Mirror>> {
+        let mut all = lock(&self.all);
+        all.retain(|&address, mirror| mirror.local().start == address || is_mapped(&mirror.local()));
+        all
+    }
+
     pub(super) fn forget(&self, found: &Found) {
         let mut all = lock(&self.all);
         all.remove(&found.device_start);
@@ -70,7 +78,7 @@ impl Gpus {
             patches if patches.is_empty() => Ok(()),
             patches => self.session.write_changes(WriteChangesRequest { mirror: Vec::new(), patches }).wait().map(drop),
         };
-        let (mut all, mut changes) = (lock(&self.mirrors.all), Changes::default());
+        let (mut all, mut changes) = (self.mirrors.live(), Changes::default());
         for mirror in all.values_mut() {
             let mut from = 0;
             while let Some(next) = mirror.collect(from, &mut changes) {
@@ -85,7 +93,7 @@ impl Gpus {
         if !self.mirrors.any.load(Acquire) {
             return Ok(());
         }
-        let (mut all, mut from) = (lock(&self.mirrors.all), 0);
+        let (mut all, mut from) = (self.mirrors.live(), 0);
         loop {
             let changes = self.session.read_changes(from).wait()?;
             for patch in &changes.patches {

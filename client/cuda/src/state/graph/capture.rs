@@ -142,7 +142,11 @@ impl Captures {
     /// Fails, and spoils them, if any captures pass `test`.
     fn spoil(&self, test: impl Fn(&Capture) -> bool, code: CudaCode, why: impl Fn() -> String) -> Result<()> {
         let Some(mut all) = self.active() else { return Ok(()) };
-        all.iter_mut().filter(|capture| test(capture)).fold(Ok(()), |_, capture| Err(capture.spoil(code, why())))
+        let mut outcome = Ok(());
+        for capture in all.iter_mut().filter(|capture| test(capture)) {
+            outcome = Err(capture.spoil(code, why()));
+        }
+        outcome
     }
 
     /// For what cannot be captured. `verb` completes "cannot … a stream".
