@@ -20,8 +20,11 @@ fn call_through(face: u32, per_thread: bool) -> Call {
     Call { major: if face == DRIVER { 13 } else { face }, per_thread, driver: face == DRIVER }
 }
 
-/// A function's name, and its entry point for each kind of call.
-pub(crate) type Export = (&'static str, fn(Call) -> *const c_void);
+/// Gives a function's entry point for each kind of call.
+type Entries = fn(Call) -> *const c_void;
+
+/// A function's name, and its entry points.
+pub(crate) type Export = (&'static str, Entries);
 
 /// Lists a module's functions. One named `NAME_abi12` or `NAME_abi13` serves as `NAME` in that version alone.
 macro_rules! exports {
@@ -113,7 +116,7 @@ fn guard<R: Outcome>(call: Call, function: &str, body: impl FnOnce() -> R) -> R:
 
 /// The entry point for one of a face's public names.
 fn find(face: u32, name: &str) -> Option<*const c_void> {
-    static TABLE: LazyLock<FxHashMap<&str, fn(Call) -> *const c_void>> = LazyLock::new(|| {
+    static TABLE: LazyLock<FxHashMap<&str, Entries>> = LazyLock::new(|| {
         runtime::exports().chain(driver::exports()).chain(crate::texture::exports()).copied().collect()
     });
     static SAME: LazyLock<FxHashMap<String, String>> = LazyLock::new(|| driver::same().collect());

@@ -19,7 +19,8 @@ fn program(compiler: Compiler, flags: &[&str]) -> Option<PathBuf> {
     compiler.build("driver", &[&["-lcuda", &format!("-DERRORS={errors}")], flags].concat())
 }
 
-fn passes(program: PathBuf) {
+fn passes(compiler: Compiler, flags: &[&str]) {
+    let Some(program) = program(compiler, flags) else { return };
     let finished = finish(&mut run(&["--device", "k20x:2"], program)).expect_success();
     let said: Vec<_> = finished.stderr.lines().filter(|line| line.starts_with("simgpu: ")).collect();
     assert!(said.len() == 3 && said[2] == "simgpu: cuIpcGetMemHandle is not supported", "{finished:?}");
@@ -27,12 +28,12 @@ fn passes(program: PathBuf) {
 
 #[test]
 fn nvcc13() {
-    program(Nvcc13, &[]).map(passes);
+    passes(Nvcc13, &[]);
 }
 
 #[test]
 fn nvcc12_with_per_thread_streams() {
-    program(Nvcc12, &["--default-stream=per-thread", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"]).map(passes);
+    passes(Nvcc12, &["--default-stream=per-thread", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"]);
 }
 
 #[test]
