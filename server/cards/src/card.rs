@@ -14,7 +14,7 @@ pub struct Card {
     pub name: String,
     pub chip: String,
     pub compute_capability: ComputeCapability,
-    /// How many such GPUs the real board holds. It changes nothing.
+    /// How many such GPUs the real board holds. It sets only `isMultiGpuBoard` and the number of the board.
     #[serde(default = "one")]
     pub gpus_per_board: u32,
     pub multiprocessors: u32,
