@@ -14,6 +14,8 @@ mod capability;
 mod current;
 mod driver;
 mod exports;
+#[cfg(test)]
+mod headers;
 mod report;
 mod runtime;
 mod state;

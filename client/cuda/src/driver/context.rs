@@ -121,10 +121,10 @@ fn cuCtxCreate_v3(call: Call, context: Out<usize>, _: usize, affinities: i32, fl
 
 /// `CUctxCreateParams`.
 #[repr(C)]
-struct CreateParams {
-    affinities: usize,
-    affinity_count: i32,
-    graphics: usize,
+pub struct CreateParams {
+    pub affinities: usize,
+    pub affinity_count: i32,
+    pub graphics: usize,
 }
 
 fn cuCtxCreate_v4(call: Call, context: Out<usize>, params: In<CreateParams>, flags: u32, ordinal: i32) -> Result<()> {

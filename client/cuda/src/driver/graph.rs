@@ -30,10 +30,10 @@ exports![
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`, which may name a library's kernel and a context in place of a function.
 #[repr(C)]
-struct KernelParams2 {
-    first: KernelParams,
-    kernel: usize,
-    context: usize,
+pub struct KernelParams2 {
+    pub first: KernelParams,
+    pub kernel: usize,
+    pub context: usize,
 }
 
 /// Gives `body` the parameters as the runtime takes them, with the arguments one by one.

@@ -13,13 +13,13 @@ pub type Extra = In<usize>;
 
 /// `CUlaunchConfig`.
 #[repr(C)]
-struct Config {
-    grid: Dim3,
-    block: Dim3,
-    shared_bytes: u32,
-    stream: usize,
-    attributes: In<LaunchAttribute>,
-    attribute_count: u32,
+pub struct Config {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub shared_bytes: u32,
+    pub stream: usize,
+    pub attributes: In<LaunchAttribute>,
+    pub attribute_count: u32,
 }
 
 /// Gives `body` the address of each of a kernel's arguments, from whichever form the caller chose.

@@ -5,15 +5,15 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are CUDA's")]
 
-mod context;
+pub mod context;
 mod copy;
 mod device;
 mod entry;
 mod error;
 pub mod function;
-mod graph;
+pub mod graph;
 mod image;
-mod launch;
+pub mod launch;
 mod legacy;
 mod library;
 mod link;
@@ -21,10 +21,10 @@ mod log;
 mod memory;
 pub mod module;
 pub mod owner;
-mod pointer;
+pub mod pointer;
 mod same;
 mod stream;
-mod volume;
+pub mod volume;
 
 use simgpu::{CudaCode, Result};
 

@@ -22,12 +22,12 @@ const MANAGED: u32 = 3;
 /// `cudaPointerAttributes`.
 #[derive(Default)]
 #[repr(C)]
-struct Attributes {
-    kind: u32,
-    ordinal: i32,
-    on_device: u64,
-    on_host: u64,
-    reserved: [u64; 8],
+pub struct Attributes {
+    pub kind: u32,
+    pub ordinal: i32,
+    pub on_device: u64,
+    pub on_host: u64,
+    pub reserved: [u64; 8],
 }
 
 /// All is zero for an address that CUDA does not know.

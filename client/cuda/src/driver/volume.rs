@@ -29,39 +29,39 @@ const UNIFIED: u32 = 4;
 /// One side's memory, which is the field that its kind names.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Memory {
-    kind: u32,
-    host: u64,
-    device: u64,
-    array: usize,
+pub struct Memory {
+    pub kind: u32,
+    pub host: u64,
+    pub device: u64,
+    pub array: usize,
 }
 
 /// `CUDA_MEMCPY2D`: the source, the destination, then the bytes in a row and the rows.
 #[repr(C)]
-struct Planes([Plane; 2], [usize; 2]);
+pub struct Planes(pub [Plane; 2], pub [usize; 2]);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Plane {
-    position: [usize; 2],
-    memory: Memory,
-    pitch: usize,
+pub struct Plane {
+    pub position: [usize; 2],
+    pub memory: Memory,
+    pub pitch: usize,
 }
 
 /// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
 #[repr(C)]
-pub struct Volumes([Volume; 2], [usize; 3]);
+pub struct Volumes(pub [Volume; 2], pub [usize; 3]);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Volume {
-    position: [usize; 3],
-    level: usize,
-    memory: Memory,
+pub struct Volume {
+    pub position: [usize; 3],
+    pub level: usize,
+    pub memory: Memory,
     /// Reserved, but for a copy between peers.
-    context: usize,
-    pitch: usize,
-    height: usize,
+    pub context: usize,
+    pub pitch: usize,
+    pub height: usize,
 }
 
 impl Planes {

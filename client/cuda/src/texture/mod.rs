@@ -12,7 +12,7 @@ mod driver;
 mod format;
 pub mod object;
 mod reference;
-mod structs;
+pub mod structs;
 
 use simgpu::Result;
 use simgpu::proto::v1::TextureLimits;
