@@ -57,6 +57,8 @@ fn counts_threads(f: &Function) -> bool {
 pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) -> bool {
     /// Each takes four of AVX-512's 32 registers.
     const MOST_LIVE_VECTORS: usize = 7;
+    /// Past this many instructions, the CPU no longer overlaps one warp with the next by itself.
+    const LONG_CHAIN: usize = 150;
 
     let suits = |region: &Region| {
         let (f, shape) = (&region.function, |value: Value| region.shapes[value.index()]);
@@ -73,5 +75,11 @@ pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) ->
         !f.blocks.iter().any(parts_warps) && f.block_ids().all(light)
     };
     let repeats = regions.len() > 1 || regions[0].schedule.repeat_of.iter().any(Option::is_some);
-    layout.positions().is_multiple_of(2 * WARP) && row_lanes >= 16 && repeats && regions.iter().all(suits)
+    let long = regions[0].function.inst_count() > LONG_CHAIN;
+    // Four rows' bases are a lot to carry from barrier to barrier.
+    let shortest_row = if regions.len() > 1 { WARP } else { WARP / 2 };
+    layout.positions().is_multiple_of(2 * WARP)
+        && row_lanes >= shortest_row
+        && (repeats || long)
+        && regions.iter().all(suits)
 }
