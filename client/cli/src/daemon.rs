@@ -23,14 +23,14 @@ impl PrivateDaemon {
         simgpud: &Path,
         folder: &Path,
         devices: &[String],
-        kernel_timeout: Option<f64>,
+        settings: &[String],
         signals: &Signals,
     ) -> Result<Self> {
         let address = Address::Unix(folder.join("socket"));
         let mut command = Command::new(simgpud);
         command.args(["--private", "--listen", &address.to_string()]);
         command.args(devices.iter().map(|device| format!("--device={device}")));
-        command.args(kernel_timeout.map(|seconds| format!("--kernel-timeout={seconds}")));
+        command.args(settings);
         // In a group of its own, it serves on while the program handles a signal from the terminal.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut child =

@@ -27,6 +27,10 @@ pub struct Run {
     #[arg(long, value_name = "SECONDS")]
     kernel_timeout: Option<f64>,
 
+    /// Whether a kernel faults one byte past an allocation, or may reach into its padding as on a real card [default: exact]
+    #[arg(long, value_parser = ["exact", "hardware"])]
+    bounds: Option<String>,
+
     /// A program, or a .cu file to compile first, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -42,18 +46,15 @@ impl Run {
         // These are dropped in the reverse order: the daemon ends, its folder goes, and only then can a signal kill us.
         let signals = Signals::hold();
         let folder = private_folder()?;
+        let timeout = self.kernel_timeout.map(|seconds| format!("--kernel-timeout={seconds}"));
+        let settings: Vec<String> =
+            timeout.into_iter().chain(self.bounds.iter().map(|kind| format!("--bounds={kind}"))).collect();
         let daemon;
         let variables = if let Some(server) = self.target.server()? {
-            ensure!(self.kernel_timeout.is_none(), "{server} has its own --kernel-timeout: give this one to simgpud");
+            ensure!(settings.is_empty(), "{server} has its own settings: give {} to simgpud", settings.join(" "));
             environment::variables(&layout, &self.target, &server, &self.target.devices)?
         } else {
-            daemon = PrivateDaemon::start(
-                &layout.daemon()?,
-                folder.path(),
-                &self.target.devices,
-                self.kernel_timeout,
-                &signals,
-            )?;
+            daemon = PrivateDaemon::start(&layout.daemon()?, folder.path(), &self.target.devices, &settings, &signals)?;
             environment::variables(&layout, &self.target, &daemon.address, &[])?
         };
 
