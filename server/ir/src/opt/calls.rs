@@ -107,7 +107,7 @@ impl<'a> Calls<'a> {
     pub fn come_back(&self, b: &mut Builder, slots: &mut Slots, crossing: &Crossing) {
         let (places, size) = crossing.frame();
         let top = frame(b);
-        let base = b.with(Pure::Sub, top, size);
+        let base = b.with(Pure::Sub, top, size - 4);
         b.save(STACK, base);
         for (value, ty, offset) in places {
             let address = b.with(Pure::Add, base, offset);
@@ -138,6 +138,8 @@ impl<'a> Calls<'a> {
                 send(b, slots, &values);
                 let base = frame(b);
                 let address = b.with(Pure::Sub, base, 4u32);
+                // Popping it puts the thread behind those that are still in this call, so that all go on together.
+                b.save(STACK, address);
                 let back = b.value(LOAD, Type::B32, &[address]);
                 b.emit(Op::Internal(Internal::Suspend), &[back], &[]);
             }
