@@ -8,7 +8,7 @@ use crate::limits;
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\f\v]+")]
 // The rest of a line: comments, the preprocessor's line marks, and the DWARF of early compilers.
-#[logos(skip(r"(//|#line |# [0-9]|@@DWARF)[^\n]*", allow_greedy = true))]
+#[logos(skip(r"(//|#line |# [0-9]|@@DWARF)[^\r\n]*", allow_greedy = true))]
 pub enum Kind {
     #[regex(r"[a-zA-Z_$][a-zA-Z0-9_$]*|%[a-zA-Z0-9_$]+")]
     Name,

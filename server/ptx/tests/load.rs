@@ -127,6 +127,10 @@ fn text_reads_the_same_however_it_was_saved() {
     for variant in [saved.as_bytes(), &latin1] {
         assert_eq!(load(&[variant]).unwrap().functions, text(&clean).unwrap().functions);
     }
+    assert_eq!(
+        text(&clean.replace('\n', "\r")).unwrap().functions[0].inst_count(),
+        text(&clean).unwrap().functions[0].inst_count()
+    );
 }
 
 #[test]
