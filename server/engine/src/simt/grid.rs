@@ -11,6 +11,7 @@ use super::dealer::Dealer;
 use super::kernel::Kernel;
 use super::runner::{Outcome, Task};
 use super::warps::Block;
+use crate::lock;
 
 /// Why [`Grid::work`] returned.
 #[derive(Debug, PartialEq)]
@@ -41,7 +42,7 @@ pub(super) struct Launch {
 
 impl Launch {
     pub fn parked(&self) -> MutexGuard<'_, VecDeque<Box<Block>>> {
-        self.parked.lock().expect("nothing panics with this lock")
+        lock(&self.parked)
     }
 
     pub fn block(&self, index: u64) -> Dim3 {
@@ -93,9 +94,8 @@ impl Grid {
     /// It returns within microseconds of `interrupt` being set, even from an endless loop, and leaves the flag set.
     pub fn work(&self, worker: usize, interrupt: &AtomicBool) -> Progress {
         let launch = &self.launch;
-        let lock = || self.crew.lock().expect("nothing panics with this lock");
         let unstarted = || !launch.dealer.is_empty() || !launch.parked().is_empty();
-        let mut crew = lock();
+        let mut crew = lock(&self.crew);
         crew.inside += 1;
         let mut progress = Progress::Idle;
         let mut fresh = true;
@@ -104,7 +104,7 @@ impl Grid {
             let Some(task) = crew.paused.pop().or_else(new_task) else { break };
             drop(crew);
             let outcome = task.resume(interrupt);
-            crew = lock();
+            crew = lock(&self.crew);
             match outcome {
                 Outcome::Paused(task) => {
                     crew.paused.push(task);

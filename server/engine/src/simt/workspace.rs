@@ -8,6 +8,7 @@ use simgpu_abi::{Bounds, Context, Dim3, Entries, MAX_LOCAL_BYTES, WINDOW_MARGIN}
 use super::grid::Launch;
 use super::pages::Pages;
 use super::runner::Runner;
+use crate::lock;
 
 /// How many workspaces a kernel keeps between launches.
 const SPARES: usize = 64;
@@ -42,7 +43,7 @@ impl Workspace {
         let local_bytes = interface.frame_bytes.saturating_add(stack).min(MAX_LOCAL_BYTES).next_multiple_of(16);
         let sizes = [interface.static_shared_bytes.saturating_add(config.dynamic_shared_bytes), local_bytes];
 
-        let spare = launch.kernel.spare.lock().expect("nothing panics with this lock").pop();
+        let spare = lock(&launch.kernel.spare).pop();
         let workspace = spare.filter(|spare| spare.sizes == sizes).map_or_else(|| Workspace::map(launch, sizes), Ok)?;
         let params = workspace.pages.at(workspace.params);
         // SAFETY: nothing else uses this workspace, and `map` made room for the parameters.
@@ -89,7 +90,7 @@ impl Workspace {
 
     /// Leaves it for the kernel's next launch.
     pub fn recycle(self, launch: &Launch) {
-        let mut spare = launch.kernel.spare.lock().expect("nothing panics with this lock");
+        let mut spare = lock(&launch.kernel.spare);
         // The pages of a call stack or of large arrays are not worth holding.
         if spare.len() < SPARES && self.sizes[1] <= 4096 {
             spare.push(self);

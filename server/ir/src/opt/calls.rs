@@ -92,7 +92,7 @@ impl<'a> Calls<'a> {
         let (args, results) = (types(b, &call.args[1..]), types(b, &call.results));
         let mut target = b.constant(Type::B32, 0);
         for &(id, f, first) in self.0[1..].iter().filter(|callee| callee.1.address_taken) {
-            if f.returns == results && f[Function::ENTRY].params.iter().map(|&p| f.ty(p)).eq(args.iter().copied()) {
+            if f.has_signature(&args, &results) {
                 let named = b.with(Pure::Compare(Compare::Eq), call.args[0], function_address(id.0));
                 let first = b.constant(Type::B32, first.into());
                 target = b.value(Op::Pure(Pure::Select), Type::B32, &[named, first, target]);
