@@ -151,7 +151,7 @@ impl Op<Session> for Opening {
         let Options { address, token, devices, on_notice } = self.0?;
         let link = OpenLink(Link::connect(&address, token.as_deref())?);
         let shared_memory_key = if matches!(address, Address::Unix(_)) { RandomState::new().hash_one(()) } else { 0 };
-        let request = OpenSessionRequest { devices, shared_memory_key };
+        let request = OpenSessionRequest { devices, shared_memory_key, ..Default::default() };
         let opened: OpenSessionResponse = link.0.block_on(link.0.unary("OpenSession", request))?;
         let info = opened.session.unwrap_or_default();
         link.0.attach(&info.id)?;

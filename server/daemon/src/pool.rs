@@ -35,6 +35,7 @@ impl Pool {
             properties: Some(device.properties.clone()),
             used_bytes: device.used_bytes.load(Relaxed),
             sessions: device.sessions.load(Relaxed),
+            ..Default::default()
         };
         self.0.iter().map(describe).collect()
     }

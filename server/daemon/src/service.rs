@@ -60,6 +60,14 @@ macro_rules! implement_service {
                 Ok(Response::new(v1::OpenSessionResponse { session: Some(session) }))
             }
 
+            type QueueSessionStream = tonic::codegen::BoxStream<v1::QueueSessionResponse>;
+
+            async fn queue_session(&self, call: Request<v1::QueueSessionRequest>) -> Answer<Self::QueueSessionStream> {
+                let session = self.0.open(&call.get_ref().session.clone().unwrap_or_default(), is_own_user(&call))?;
+                let news = Some(v1::queue_session_response::News::Session(session));
+                Ok(Response::new(Box::pin(tokio_stream::once(Ok(v1::QueueSessionResponse { news })))))
+            }
+
             async fn get_session(&self, request: Request<v1::GetSessionRequest>) -> Answer<v1::GetSessionResponse> {
                 let session = self.0.visit(request.metadata())?.description.clone();
                 Ok(Response::new(v1::GetSessionResponse { session: Some(session) }))

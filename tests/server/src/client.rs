@@ -43,8 +43,10 @@ impl Connection {
     /// Opens a session on these cards, by name and count.
     pub fn open(mut self, cards: &[(&str, u32)]) -> Result<Self, Error> {
         let devices = cards.iter().map(|&(card, count)| v1::DeviceSelector { card: card.to_owned(), count }).collect();
-        self.session =
-            self.rpc(Rpc::open_session, v1::OpenSessionRequest { devices, shared_memory_key: KEY })?.session.unwrap();
+        self.session = self
+            .rpc(Rpc::open_session, v1::OpenSessionRequest { devices, shared_memory_key: KEY, ..Default::default() })?
+            .session
+            .unwrap();
         Ok(self)
     }
 
