@@ -21,6 +21,8 @@ mod code;
 mod codec;
 mod commands;
 mod error;
+#[cfg(feature = "files")]
+pub mod files;
 pub mod launch;
 pub mod mirror;
 pub mod texture;

@@ -1,107 +1,60 @@
 //! Reads a card file: lays it over the card that it extends and the limits of its compute capability.
 
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 
-use serde::Deserialize;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue, Deserializer};
+use simgpu_proto::files::{Mistake, Spanned, TomlFile, unknown};
+use toml::de::{DeTable, DeValue};
 
-use crate::{Card, DEFAULT, Error, built_in_text, check, unknown};
+use crate::{Card, DEFAULT, built_in_text, check};
 
-const FORMAT: &str = "1";
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const CAPABILITIES: &str = include_str!("../data/capabilities.toml");
 /// Settings that a file may have and the default card's file does not.
 const OPTIONAL: [&str; 2] = ["extends", "gpus_per_board"];
 
-/// A mistake, and where it is in the user's text.
-struct Mistake {
-    span: Option<Range<usize>>,
-    message: String,
-}
-
-impl Mistake {
-    fn at<T>(place: &Spanned<T>, message: String) -> Self {
-        Self { span: Some(place.span()), message }
-    }
-}
-
-impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Self {
-        // What no file holds, such as a missing setting, has an empty span at the start.
-        Self { span: error.span().filter(|span| span.end > 0), message: error.message().to_owned() }
-    }
-}
-
-pub(crate) fn read(path: &Path) -> Result<Card, Error> {
-    let shown = path.display().to_string();
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-        .map_err(|cause| Error::Unreadable { path: shown.clone(), cause })?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::Invalid { path: shown, line: None, message: "a card file is at most 1 MiB".into() });
-    }
-    parse(&path.file_stem().unwrap_or_default().to_string_lossy(), &shown, &text)
-}
-
-pub(crate) fn parse(id: &str, path: &str, text: &str) -> Result<Card, Error> {
-    let card = build(text).map_err(|Mistake { span, message }| {
-        let line = span.map(|span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-        Error::Invalid { path: path.to_owned(), line, message }
-    })?;
-    Ok(Card { id: id.to_owned(), ..card })
-}
-
-fn build(text: &str) -> Result<Card, Mistake> {
-    let own = DeTable::parse(text)?.into_inner();
-    match own.get("format") {
-        Some(format) if format.get_ref().as_integer().is_some_and(|number| number.as_str() == FORMAT) => {}
-        Some(other) => {
-            return Err(Mistake::at(other, format!("this version of simgpu reads only `format = {FORMAT}`")));
-        }
-        None => return Err(Mistake { span: None, message: format!("the file must start with `format = {FORMAT}`") }),
-    }
+pub(crate) fn parse(file: &TomlFile) -> Result<Card, Mistake> {
+    let own = file.table()?;
     let (_, model) = built_in_text(DEFAULT).expect("the default card is built in");
-    check_names(&own, &complete(DeTable::parse(model)?.into_inner())?, &OPTIONAL)?;
+    check_names(file, &own, &complete(file, built_in_table(model))?, &OPTIONAL)?;
 
-    let card = Card::deserialize(Deserializer::from(Spanned::new(0..0, complete(own.clone())?)))?;
-    check::values(&card).map_err(|(setting, message)| Mistake {
-        span: span_of(&own, setting),
-        message: format!("{setting} {message}"),
-    })?;
-    Ok(card)
+    let card: Card = file.deserialize(complete(file, own.clone())?)?;
+    check::values(&card)
+        .map_err(|(setting, message)| file.mistake(span_of(&own, setting), format!("{setting} {message}")))?;
+    Ok(Card { id: file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), ..card })
+}
+
+fn built_in_table(text: &str) -> DeTable<'_> {
+    DeTable::parse(text).expect("what is built in is TOML").into_inner()
 }
 
 /// Adds what a file leaves to the card that it extends and to its compute capability.
-fn complete(own: DeTable<'_>) -> Result<DeTable<'_>, Mistake> {
-    let card = extended(own)?;
+fn complete<'a>(file: &TomlFile, own: DeTable<'a>) -> Result<DeTable<'a>, Mistake> {
+    let card = extended(file, own)?;
     let Some(capability) = card.get("compute_capability") else {
-        return Err(Mistake { span: None, message: "the file must set `compute_capability` or `extends`".into() });
+        return Err(file.mistake(None, "the file must set `compute_capability` or `extends`"));
     };
     let mut whole = DeTable::new();
-    whole.insert(Spanned::new(0..0, "limits".into()), Spanned::new(0..0, DeValue::Table(limits(capability)?)));
+    whole.insert(Spanned::new(0..0, "limits".into()), Spanned::new(0..0, DeValue::Table(limits(file, capability)?)));
     overlay(&mut whole, card);
     Ok(whole)
 }
 
-fn extended(own: DeTable<'_>) -> Result<DeTable<'_>, Mistake> {
+fn extended<'a>(file: &TomlFile, own: DeTable<'a>) -> Result<DeTable<'a>, Mistake> {
     let Some(base) = own.get("extends") else { return Ok(own) };
-    let (_, text) = built_in_text(string(base, DEFAULT)?).map_err(|message| Mistake::at(base, message))?;
-    let mut card = extended(DeTable::parse(text)?.into_inner())?;
+    let (_, text) =
+        built_in_text(string(file, base, DEFAULT)?).map_err(|message| file.mistake(base.span(), message))?;
+    let mut card = extended(file, built_in_table(text))?;
     overlay(&mut card, own);
     Ok(card)
 }
 
-fn limits<'a>(capability: &Spanned<DeValue<'_>>) -> Result<DeTable<'a>, Mistake> {
-    let wanted = string(capability, "3.5")?;
-    let all = DeTable::parse(CAPABILITIES)?.into_inner();
+fn limits<'a>(file: &TomlFile, capability: &Spanned<DeValue<'_>>) -> Result<DeTable<'a>, Mistake> {
+    let wanted = string(file, capability, "3.5")?;
+    let all = built_in_table(CAPABILITIES);
     if !all.contains_key(wanted) {
         let known = all.keys().map(|key| key.get_ref().as_ref()).collect::<Vec<_>>().join(", ");
-        return Err(Mistake::at(capability, format!("unknown compute capability {wanted:?}; use one of {known}")));
+        return Err(
+            file.mistake(capability.span(), format!("unknown compute capability {wanted:?}; use one of {known}"))
+        );
     }
     let mut steps: Vec<_> = all.into_iter().collect();
     steps.sort_by_key(|(name, _)| name.span().start);
@@ -128,14 +81,14 @@ fn overlay<'a>(base: &mut DeTable<'a>, changes: DeTable<'a>) {
 }
 
 /// Refuses a setting that `model`, a complete card, does not have.
-fn check_names(own: &DeTable<'_>, model: &DeTable<'_>, optional: &[&str]) -> Result<(), Mistake> {
+fn check_names(file: &TomlFile, own: &DeTable<'_>, model: &DeTable<'_>, optional: &[&str]) -> Result<(), Mistake> {
     for (key, value) in own {
         let name = key.get_ref().as_ref();
         match (model.get(name).map(Spanned::get_ref), value.get_ref()) {
-            (Some(DeValue::Table(model)), DeValue::Table(inner)) => check_names(inner, model, &[])?,
+            (Some(DeValue::Table(model)), DeValue::Table(inner)) => check_names(file, inner, model, &[])?,
             (None, _) if !optional.contains(&name) => {
                 let valid = model.keys().map(|key| key.get_ref().as_ref()).chain(optional.iter().copied());
-                return Err(Mistake::at(key, unknown("setting", name, valid)));
+                return Err(file.mistake(key.span(), unknown("setting", name, valid)));
             }
             _ => {}
         }
@@ -143,8 +96,11 @@ fn check_names(own: &DeTable<'_>, model: &DeTable<'_>, optional: &[&str]) -> Res
     Ok(())
 }
 
-fn string<'a>(value: &'a Spanned<DeValue<'_>>, example: &str) -> Result<&'a str, Mistake> {
-    value.get_ref().as_str().ok_or_else(|| Mistake::at(value, format!("expected a quoted string such as {example:?}")))
+fn string<'a>(file: &TomlFile, value: &'a Spanned<DeValue<'_>>, example: &str) -> Result<&'a str, Mistake> {
+    value
+        .get_ref()
+        .as_str()
+        .ok_or_else(|| file.mistake(value.span(), format!("expected a quoted string such as {example:?}")))
 }
 
 /// Where a dotted setting stands, if the table sets it.

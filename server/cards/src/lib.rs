@@ -7,6 +7,7 @@ mod file;
 use std::path::Path;
 
 pub use card::{Card, ComputeCapability, Limits, Memory};
+use simgpu_proto::files::{Mistake, TomlFile, unknown};
 
 /// The card that is simulated when none is asked for.
 pub const DEFAULT: &str = "k20x";
@@ -28,10 +29,8 @@ const BUILT_IN: &[(&str, &str)] = built_in! {
 pub enum Error {
     #[error("{0}")]
     Unknown(String),
-    #[error("cannot read the card file {path}: {cause}")]
-    Unreadable { path: String, cause: std::io::Error },
-    #[error("{path}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default())]
-    Invalid { path: String, line: Option<usize>, message: String },
+    #[error(transparent)]
+    File(#[from] Mistake),
 }
 
 impl Card {
@@ -39,8 +38,13 @@ impl Card {
     ///
     /// This reads files, so give a name that came over the network to [`Card::built_in`] instead.
     pub fn find(name_or_path: &str) -> Result<Card, Error> {
+        Card::find_in(Path::new(""), name_or_path)
+    }
+
+    /// Like [`Card::find`], where a relative path starts from `folder`.
+    pub fn find_in(folder: &Path, name_or_path: &str) -> Result<Card, Error> {
         if name_or_path.contains('/') || name_or_path.ends_with(".toml") {
-            file::read(Path::new(name_or_path))
+            Ok(file::parse(&TomlFile::read(folder.join(name_or_path))?)?)
         } else {
             Card::built_in(name_or_path)
         }
@@ -49,7 +53,7 @@ impl Card {
     /// The built-in card with this id, in any case.
     pub fn built_in(id: &str) -> Result<Card, Error> {
         let (id, text) = built_in_text(id).map_err(Error::Unknown)?;
-        file::parse(id, id, text)
+        Ok(file::parse(&TomlFile { path: id.into(), text: text.into() })?)
     }
 
     /// The ids of the built-in cards, oldest first.
@@ -64,13 +68,6 @@ fn built_in_text(id: &str) -> Result<(&'static str, &'static str), String> {
         let all = Card::built_in_ids().collect::<Vec<_>>().join(", ");
         format!("{} The built-in cards are {all}", unknown("card", id, Card::built_in_ids()))
     })
-}
-
-/// Says that `name` is no `kind`, and suggests the nearest one that is.
-fn unknown<'a>(kind: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> String {
-    let lower = name.to_lowercase();
-    let nearest = valid.max_by(|a, b| strsim::jaro_winkler(a, &lower).total_cmp(&strsim::jaro_winkler(b, &lower)));
-    format!("unknown {kind} {name:?}; did you mean {:?}?", nearest.unwrap_or_default())
 }
 
 #[cfg(test)]

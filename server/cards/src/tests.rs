@@ -1,7 +1,7 @@
 use super::*;
 
 fn custom(text: &str) -> Result<Card, String> {
-    file::parse("mine", "mine.toml", text).map_err(|error| error.to_string())
+    file::parse(&TomlFile { path: "mine.toml".into(), text: text.into() }).map_err(|error| error.to_string())
 }
 
 #[test]
