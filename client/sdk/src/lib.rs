@@ -21,6 +21,7 @@
 mod address;
 mod buffer;
 mod capability;
+mod client;
 #[doc(hidden)]
 pub mod closed;
 mod copy;
@@ -39,13 +40,14 @@ pub use address::Address;
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use capability::{CAPABILITY_VARIABLE, Capability};
+pub use client::Client;
 pub use copy::Region;
 pub use device::Device;
 pub use event::Event;
 pub use launch::{Argument, Launch, Shape};
 pub use module::{Kernel, Module};
 pub use op::Op;
-pub use options::{DEVICES_VARIABLE, Options, SERVER_VARIABLE, TOKEN_VARIABLE};
+pub use options::*;
 pub use session::Session;
 pub use simgpu_proto as proto;
 pub use simgpu_proto::v1::{DeviceProperties, Limit, MemoryKind};

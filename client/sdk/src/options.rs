@@ -21,6 +21,7 @@ pub(crate) type NoticeHandler = Box<dyn FnMut(notice::Kind) + Send>;
 pub struct Options {
     pub(crate) address: Address,
     pub(crate) token: Option<String>,
+    pub(crate) node: Option<String>,
     pub(crate) devices: Vec<DeviceSelector>,
     pub(crate) on_notice: NoticeHandler,
 }
@@ -28,7 +29,7 @@ pub struct Options {
 impl Options {
     /// Asks the daemon at `address` for all its devices.
     pub fn new(address: Address) -> Self {
-        Self { address, token: None, devices: Vec::new(), on_notice: Box::new(print_output) }
+        Self { address, token: None, node: None, devices: Vec::new(), on_notice: Box::new(print_output) }
     }
 
     /// Reads `SIMGPU_SERVER`, `SIMGPU_TOKEN` and `SIMGPU_DEVICES`, which `simgpu run` sets.
@@ -46,6 +47,11 @@ impl Options {
     /// Sends a bearer token with every call.
     pub fn token(self, token: impl Into<String>) -> Self {
         Self { token: Some(token.into()), ..self }
+    }
+
+    /// Behind a proxy, names the daemon that is to answer.
+    pub fn node(self, name: impl Into<String>) -> Self {
+        Self { node: Some(name.into()), ..self }
     }
 
     /// Asks for these of the daemon's devices, in this order: `CARD[:COUNT]`, separated by commas.

@@ -13,7 +13,7 @@ use futures_channel::oneshot;
 use simgpu_proto::v1::{self, OpenSessionRequest, OpenSessionResponse};
 use simgpu_proto::{Call, FIRST_SERVER_HANDLE};
 
-use crate::link::Link;
+use crate::link::{Link, OpenLink};
 use crate::op::OnLink;
 use crate::options::NoticeHandler;
 use crate::shared::SharedMemory;
@@ -36,24 +36,15 @@ pub(crate) struct Shared {
     on_notice: Mutex<NoticeHandler>,
 }
 
-/// Closes the link when dropped. The link's own thread holds it too, so it cannot do that itself.
-pub(crate) struct OpenLink(Arc<Link>);
-
-impl Drop for OpenLink {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
 impl Session {
     /// Connects and opens a session.
     pub fn open(options: Options) -> impl Op<Session> {
-        Opening(Ok(options))
+        OnThread(|| open(options))
     }
 
     /// Opens a session as [`Options::from_env`] describes it.
     pub fn from_env() -> impl Op<Session> {
-        Opening(Options::from_env())
+        OnThread(|| open(Options::from_env()?))
     }
 
     /// The session's devices, in order.
@@ -144,33 +135,37 @@ impl Session {
     }
 }
 
-struct Opening(Result<Options>);
+fn open(options: Options) -> Result<Session> {
+    let link = OpenLink(Link::connect(&options)?);
+    let Options { address, devices, on_notice, .. } = options;
+    let shared_memory_key = if matches!(address, Address::Unix(_)) { RandomState::new().hash_one(()) } else { 0 };
+    let request = OpenSessionRequest { devices, shared_memory_key, ..Default::default() };
+    let opened: OpenSessionResponse = link.0.block_on(link.0.unary("OpenSession", request))?;
+    let info = opened.session.unwrap_or_default();
+    link.0.attach(&info.id)?;
+    let resets = info.devices.iter().map(|_| AtomicU64::new(0)).collect();
+    let shared_memory = SharedMemory::open(&info, shared_memory_key);
+    Ok(Session(Arc::new(Shared {
+        link,
+        info,
+        resets,
+        shared_memory,
+        handles: AtomicU64::new(0),
+        on_notice: on_notice.into(),
+    })))
+}
 
-impl Op<Session> for Opening {
-    fn wait(self) -> Result<Session> {
-        let Options { address, token, devices, on_notice } = self.0?;
-        let link = OpenLink(Link::connect(&address, token.as_deref())?);
-        let shared_memory_key = if matches!(address, Address::Unix(_)) { RandomState::new().hash_one(()) } else { 0 };
-        let request = OpenSessionRequest { devices, shared_memory_key, ..Default::default() };
-        let opened: OpenSessionResponse = link.0.block_on(link.0.unary("OpenSession", request))?;
-        let info = opened.session.unwrap_or_default();
-        link.0.attach(&info.id)?;
-        let resets = info.devices.iter().map(|_| AtomicU64::new(0)).collect();
-        let shared_memory = SharedMemory::open(&info, shared_memory_key);
-        Ok(Session(Arc::new(Shared {
-            link,
-            info,
-            resets,
-            shared_memory,
-            handles: AtomicU64::new(0),
-            on_notice: on_notice.into(),
-        })))
+pub(crate) struct OnThread<F>(pub F);
+
+impl<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static> Op<T> for OnThread<F> {
+    fn wait(self) -> Result<T> {
+        self.0()
     }
 }
 
-impl IntoFuture for Opening {
-    type Output = Result<Session>;
-    type IntoFuture = Pin<Box<dyn Future<Output = Result<Session>> + Send>>;
+impl<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static> IntoFuture for OnThread<F> {
+    type Output = Result<T>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
     /// Looking up a name and connecting both block, so they get a thread.
     fn into_future(self) -> Self::IntoFuture {

@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Waker, ready};
 use h2::client::{Connection, ResponseFuture, SendRequest};
 use h2::{Ping, PingPong, RecvStream, SendStream};
 use http::{HeaderMap, HeaderValue, Request};
+use prost::Message;
 use prost::bytes::{Buf, Bytes, BytesMut};
 use simgpu_proto::{SESSION_METADATA, wire};
 use tonic::{Code, Status};
@@ -24,6 +25,14 @@ pub(super) const PREFIX_BYTES: usize = 5;
 pub(super) fn seal(message: &mut [u8]) {
     let length = (message.len() - PREFIX_BYTES) as u32;
     message[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
+}
+
+/// A message behind its prefix.
+pub(super) fn framed(message: &impl Message) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; PREFIX_BYTES];
+    message.encode(&mut bytes).map_err(broken)?;
+    seal(&mut bytes);
+    Ok(bytes)
 }
 
 pub(super) fn broken(cause: impl Display) -> Error {
@@ -68,7 +77,7 @@ impl Channel {
         self.add_secret(SESSION_METADATA, session)
     }
 
-    fn add_secret(&mut self, key: &'static str, secret: &str) -> Result<()> {
+    pub fn add_secret(&mut self, key: &'static str, secret: &str) -> Result<()> {
         let mut value = HeaderValue::from_str(secret)
             .map_err(|_| CudaCode::InvalidValue.error(format!("the value for {key} holds control characters")))?;
         value.set_sensitive(true);
@@ -77,7 +86,7 @@ impl Channel {
     }
 
     pub fn start(&mut self, method: &str) -> Result<Exchange> {
-        let mut request = Request::post(format!("http://{}/simgpu.v1.GpuService/{method}", self.authority))
+        let mut request = Request::post(format!("http://{}/simgpu.v1.{method}", self.authority))
             .header("content-type", "application/grpc")
             .header("te", "trailers")
             .body(())

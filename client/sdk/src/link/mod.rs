@@ -14,6 +14,7 @@ mod callbacks;
 mod fork;
 mod grpc;
 mod outbox;
+mod rpc;
 mod socket;
 mod traffic;
 mod waiting;
@@ -35,10 +36,11 @@ use simgpu_proto::v1::{command, notice};
 use self::background::Watch;
 use self::grpc::{Channel, broken};
 use self::outbox::Outbox;
+pub(crate) use self::rpc::Rpc;
 use self::socket::Socket;
 use self::traffic::{FULL_BATCH_BYTES, OnReply, Traffic};
 use self::waiting::Waiters;
-use crate::{Address, CudaCode, Error, Result};
+use crate::{CudaCode, Error, Options, Result};
 
 /// A thread that adds to a batch this old sends it, so that the device has work while a long chain is queued.
 const STALE_BATCH: Duration = Duration::from_micros(100);
@@ -56,6 +58,15 @@ pub(crate) struct Link {
     process: fork::Process,
 }
 
+/// Closes the link when dropped. The link's own thread holds it too, so it cannot do that itself.
+pub(crate) struct OpenLink(pub Arc<Link>);
+
+impl Drop for OpenLink {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
 struct State {
     traffic: Traffic,
     /// Why the link has ended.
@@ -66,13 +77,16 @@ struct State {
 }
 
 impl Link {
-    pub fn connect(address: &Address, token: Option<&str>) -> Result<Arc<Self>> {
+    pub fn connect(options: &Options) -> Result<Arc<Self>> {
+        let address = &options.address;
         let socket = Arc::new(Socket::connect(address).map_err(|cause| {
             let remedy = "start one, or run the program under `simgpu run`";
             CudaCode::DevicesUnavailable.error(format!("cannot reach a simgpud at {address}: {cause}; {remedy}"))
         })?);
         let outbox = Arc::<Outbox>::default();
-        let traffic = Traffic::new(Channel::new(socket.clone(), address, token)?, outbox.clone());
+        let mut channel = Channel::new(socket.clone(), address, options.token.as_deref())?;
+        options.node.iter().try_for_each(|node| channel.add_secret("simgpu-node", node))?;
+        let traffic = Traffic::new(channel, outbox.clone());
         let link = Arc::new(Self {
             state: Mutex::new(State { traffic, failure: None, batch_started: None, waiters: Waiters::default() }),
             watch: Watch::new(&socket).map_err(broken)?,

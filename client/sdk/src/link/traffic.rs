@@ -15,7 +15,7 @@ use simgpu_proto::v1::{AttachResponse, Command, Reply, command, notice, reply, s
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 
 use super::callbacks::Callbacks;
-use super::grpc::{Channel, Exchange, PREFIX_BYTES, broken, seal};
+use super::grpc::{Channel, Exchange, PREFIX_BYTES, broken, framed, seal};
 use super::outbox::Outbox;
 use crate::{CudaCode, Error, Result};
 
@@ -79,15 +79,13 @@ impl Traffic {
 
     pub fn attach(&mut self, session: &str) -> Result<()> {
         self.channel.join(session)?;
-        self.attached = Some(self.channel.start("Attach")?);
+        self.attached = Some(self.channel.start("GpuService/Attach")?);
         Ok(())
     }
 
     pub fn start_unary(&mut self, method: &str, request: &impl Message) -> Result<oneshot::Receiver<Result<Bytes>>> {
-        let mut bytes = vec![0; PREFIX_BYTES];
-        request.encode(&mut bytes).map_err(broken)?;
-        seal(&mut bytes);
-        let mut exchange = self.channel.start(method)?;
+        let bytes = framed(request)?;
+        let mut exchange = self.channel.start(&format!("GpuService/{method}"))?;
         exchange.send(bytes.into(), true);
         let (sender, receiver) = oneshot::channel();
         self.unary.push((exchange, Some(sender)));
@@ -122,6 +120,10 @@ impl Traffic {
     /// Whether the daemon owes an answer, or has yet to read something.
     pub fn is_waiting(&self) -> bool {
         !self.awaited.is_empty() || !self.unary.is_empty() || !self.outbox.is_empty()
+    }
+
+    pub fn is_stirred(&self) -> bool {
+        self.stirred.0.load(Relaxed)
     }
 
     pub fn take_notices(&mut self) -> VecDeque<notice::Kind> {
