@@ -13,6 +13,7 @@ impl CudaCode {
             grpc_code: self.grpc_code(),
             message: message.into(),
             sticky: false,
+            site: None,
         }
     }
 }

@@ -25,6 +25,7 @@ mod error;
 pub mod files;
 pub mod launch;
 pub mod mirror;
+pub mod names;
 pub mod texture;
 
 use std::ops::Range;

@@ -2,7 +2,6 @@
 
 mod child;
 mod compiler;
-mod daemon;
 mod environment;
 mod layout;
 mod needs;

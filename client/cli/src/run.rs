@@ -6,17 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use tempfile::TempDir;
+use simgpu::PrivateDaemon;
 
 use crate::child::Signals;
-use crate::daemon::PrivateDaemon;
 use crate::layout::Layout;
 use crate::{Target, compiler, environment, needs};
-
-/// A socket's whole path must fit in 107 bytes.
-const MAX_TEMP_PATH_BYTES: usize = 80;
 
 #[derive(Args)]
 pub struct Run {
@@ -43,23 +39,25 @@ impl Run {
         let (program, arguments) = self.command.split_first().context("no program was given")?;
         let mut program = PathBuf::from(program);
 
-        // These are dropped in the reverse order: the daemon ends, its folder goes, and only then can a signal kill us.
+        // These are dropped in the reverse order: the folder goes, the daemon ends, and only then can a signal kill us.
         let signals = Signals::hold();
-        let folder = private_folder()?;
         let timeout = self.kernel_timeout.map(|seconds| format!("--kernel-timeout={seconds}"));
         let settings: Vec<String> =
             timeout.into_iter().chain(self.bounds.iter().map(|kind| format!("--bounds={kind}"))).collect();
-        let daemon;
+        let (daemon, folder);
         let variables = if let Some(server) = self.target.server()? {
             ensure!(settings.is_empty(), "{server} has its own settings: give {} to simgpud", settings.join(" "));
             environment::variables(&layout, &self.target, &server, &self.target.devices)?
         } else {
-            daemon = PrivateDaemon::start(&layout.daemon()?, folder.path(), &self.target.devices, &settings, &signals)?;
-            environment::variables(&layout, &self.target, &daemon.address, &[])?
+            let mut simgpud = Command::new(layout.daemon()?);
+            simgpud.args(self.target.devices.iter().map(|device| format!("--device={device}"))).args(settings);
+            daemon = PrivateDaemon::start(signals.unblocked(&mut simgpud)).map_err(|error| anyhow!(error.message))?;
+            environment::variables(&layout, &self.target, daemon.address(), &[])?
         };
 
         if program.extension().is_some_and(|extension| extension == "cu") {
             program.metadata().with_context(|| format!("cannot read {}", program.display()))?;
+            folder = tempfile::Builder::new().prefix("simgpu-").permissions(Permissions::from_mode(0o700)).tempdir()?;
             let executable =
                 folder.path().join(Path::new(program.file_name().unwrap_or_default()).with_extension("out"));
             let mut compile = compiler::command(&layout, &program, &executable)?;
@@ -75,13 +73,4 @@ impl Run {
         needs::explain(&program, status);
         Ok(status)
     }
-}
-
-fn private_folder() -> Result<TempDir> {
-    let usual =
-        std::path::absolute(std::env::temp_dir()).ok().filter(|path| path.as_os_str().len() <= MAX_TEMP_PATH_BYTES);
-    let parent = usual.unwrap_or("/tmp".into());
-    let folder =
-        tempfile::Builder::new().prefix("simgpu-").permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
-    folder.with_context(|| format!("cannot make a folder in {}", parent.display()))
 }

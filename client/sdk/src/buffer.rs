@@ -5,12 +5,41 @@ use std::marker::PhantomData;
 use simgpu_proto::v1;
 
 use crate::device::Owned;
-use crate::{Argument, CudaCode, Device, MemoryKind, Op, Pod, Region, Result, Stream};
+use crate::{Argument, CudaCode, Device, MemoryKind, Module, Op, Pod, Region, Result, Stream};
 
 /// `len` values of `T` in a device's memory. Dropping it frees them once the work queued so far is done.
+///
+/// Its values are plain data, so nothing that points into this process can reach a device:
+///
+/// ```compile_fail,E0277
+/// fn misuse(device: &simgpu::Device) {
+///     let _ = device.upload(&[String::from("text")]);
+/// }
+/// ```
+///
+/// Copies keep to its type:
+///
+/// ```compile_fail,E0308
+/// fn misuse(floats: &simgpu::Buffer<f32>) {
+///     let _ = floats.write(&[1.0_f64]);
+/// }
+/// ```
+///
+/// It cannot be freed while a copy that was made from it has yet to run:
+///
+/// ```compile_fail,E0505
+/// # use simgpu::Op;
+/// fn misuse(buffer: simgpu::Buffer<f32>) {
+///     let read = buffer.to_vec();
+///     drop(buffer);
+///     let _ = read.wait();
+/// }
+/// ```
 pub struct Buffer<T> {
     memory: Owned,
     len: usize,
+    /// Keeps a variable's module loaded.
+    module: Option<Module>,
     element: PhantomData<T>,
 }
 
@@ -27,7 +56,7 @@ impl Device {
             let request = v1::MallocRequest { device: self.index, bytes, kind: kind.into() };
             let address = self.session.call(request).await?.address;
             let memory = self.own(address, |address| v1::FreeRequest { address }.into());
-            Ok(Buffer { memory, len, element: PhantomData })
+            Ok(Buffer { memory, len, module: None, element: PhantomData })
         })
     }
 
@@ -38,6 +67,27 @@ impl Device {
             buffer.write(values).await?;
             Ok(buffer)
         })
+    }
+}
+
+impl Module {
+    /// A [variable](Module::variable) as a buffer, which keeps the module loaded.
+    ///
+    /// ```no_run
+    /// # use simgpu::Op;
+    /// # fn example(module: &simgpu::Module) -> simgpu::Result<()> {
+    /// // __constant__ float weights[3];
+    /// module.global::<f32>("weights")?.write(&[0.25, 0.5, 0.25]).wait()
+    /// # }
+    /// ```
+    pub fn global<T: Pod + Send + Sync>(&self, name: &str) -> Result<Buffer<T>> {
+        let (region, size) = (self.variable(name)?, size_of::<T>());
+        if region.bytes().checked_rem(size) != Some(0) {
+            let why = format!("{name} has {} bytes, which is no whole number of values of {size}", region.bytes());
+            return Err(CudaCode::InvalidValue.error(why));
+        }
+        let memory = self.0.code.part(region.address);
+        Ok(Buffer { memory, len: region.bytes() / size, module: Some(self.clone()), element: PhantomData })
     }
 }
 
@@ -83,11 +133,14 @@ impl<T: Pod + Send + Sync> Buffer<T> {
 
     /// Frees it as dropping would, but waits for that and reports failure. It is then empty.
     pub fn free(&mut self) -> impl Op<()> {
-        let Self { memory, len, .. } = self;
+        let Self { memory, len, module, .. } = self;
         let live = memory.live();
         let Owned { device, handle, .. } = memory;
         device.session.op(async {
             (*handle, *len) = (0, 0);
+            if module.take().is_some() {
+                return Ok(());
+            }
             device.session.call(v1::FreeRequest { address: live? }).await.map(drop)
         })
     }

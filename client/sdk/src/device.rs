@@ -96,7 +96,7 @@ impl Device {
     }
 
     pub(crate) fn own(&self, handle: u64, release: fn(u64) -> command::Request) -> Owned {
-        Owned { device: self.clone(), handle, resets: self.resets(), release }
+        Owned { device: self.clone(), handle, resets: self.resets(), release: Some(release) }
     }
 }
 
@@ -105,10 +105,15 @@ pub(crate) struct Owned {
     pub device: Device,
     pub handle: u64,
     resets: u64,
-    release: fn(u64) -> command::Request,
+    release: Option<fn(u64) -> command::Request>,
 }
 
 impl Owned {
+    /// Something that this one holds, and will release.
+    pub fn part(&self, handle: u64) -> Self {
+        Self { device: self.device.clone(), handle, resets: self.resets, release: None }
+    }
+
     /// The handle, unless a reset has destroyed what it named. An address may then be another buffer's.
     pub fn live(&self) -> Result<u64> {
         if self.handle == 0 || self.resets == self.device.resets() {
@@ -137,9 +142,9 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        if let Ok(handle @ 1..) = self.live() {
+        if let (Ok(handle @ 1..), Some(release)) = (self.live(), self.release) {
             // It fails only if the device has, and then a reset or the session's end releases everything.
-            let _ = self.device.send_now((self.release)(handle));
+            let _ = self.device.send_now(release(handle));
         }
     }
 }

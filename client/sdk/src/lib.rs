@@ -25,6 +25,7 @@ mod client;
 #[doc(hidden)]
 pub mod closed;
 mod copy;
+mod daemon;
 mod device;
 mod event;
 mod launch;
@@ -42,6 +43,7 @@ pub use bytemuck::Pod;
 pub use capability::{CAPABILITY_VARIABLE, Capability};
 pub use client::Client;
 pub use copy::Region;
+pub use daemon::PrivateDaemon;
 pub use device::Device;
 pub use event::Event;
 pub use launch::{Argument, Launch, Shape};

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use simgpu_proto::{Bytes, v1};
+use simgpu_proto::{Bytes, names, v1};
 
 use crate::device::Owned;
-use crate::{CudaCode, Device, Op, Region, Result};
+use crate::{Device, Op, Region, Result};
 
 /// Kernels and variables on one device. It is unloaded when it and all its [`Kernel`]s have been dropped.
 #[derive(Clone)]
@@ -50,18 +50,22 @@ impl Device {
 }
 
 impl Module {
-    /// The kernel with this name, which for C++ is mangled unless the kernel is `extern "C"`.
+    /// The kernel with this name: as in the PTX, or as its author wrote it.
+    ///
+    /// For `_ZN4blas5scaleIfEEvPT_` that is `blas::scale<float>(float*)`, `blas::scale<float>`, `blas::scale` or
+    /// `scale`. A name that fits several kernels is an error, which lists them.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let index = self.0.kernels.get(name);
-        let index = *index.ok_or_else(|| missing("kernel", name, self.info().kernels.iter().map(|k| &k.name)))?;
+        let index = match self.0.kernels.get(name) {
+            Some(&index) => index,
+            None => names::find("kernel", name, &Vec::from_iter(self.info().kernels.iter().map(|k| &*k.name)))? as u32,
+        };
         Ok(Kernel { module: self.clone(), index })
     }
 
-    /// The memory of the `__device__` or `__constant__` variable with this name.
+    /// The memory of a `__device__` or `__constant__` variable, which is named as a [kernel](Module::kernel) is.
     pub fn variable(&self, name: &str) -> Result<Region> {
         let variables = &self.info().variables;
-        let found = variables.iter().find(|variable| variable.name == name);
-        let found = found.ok_or_else(|| missing("variable", name, variables.iter().map(|v| &v.name)))?;
+        let found = &variables[names::find("variable", name, &Vec::from_iter(variables.iter().map(|v| &*v.name)))?];
         Ok(Region::linear(found.address, found.bytes as usize))
     }
 
@@ -86,11 +90,4 @@ impl Kernel {
     pub fn module(&self) -> &Module {
         &self.module
     }
-}
-
-fn missing<'a>(kind: &str, name: &str, present: impl ExactSizeIterator<Item = &'a String>) -> crate::Error {
-    const SHOWN: usize = 8;
-    let more = if present.len() > SHOWN { " and more" } else { "" };
-    let some: Vec<_> = present.take(SHOWN).collect();
-    CudaCode::SymbolNotFound.error(format!("the module has no {kind} {name:?}; it has {some:?}{more}"))
 }

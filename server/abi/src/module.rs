@@ -37,6 +37,16 @@ pub struct KernelInfo {
 pub struct Param {
     pub offset: u32,
     pub size: u32,
+    pub kind: ParamKind,
+}
+
+/// What the PTX declares a parameter to be. A pointer is an integer, and a struct an aggregate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParamKind {
+    Bits,
+    Integer,
+    Float,
+    Aggregate,
 }
 
 /// A `.global` or `.const` variable. The loader gives each an allocation of its own.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use simgpu_abi::{Artifact, Dim3};
 use simgpu_ipc::engine::{Compile, Compiled, Report};
+pub use simgpu_proto::names::readable;
 use simgpu_proto::{Bytes, CudaCode, Error};
 
 use crate::lock;
@@ -118,12 +119,4 @@ fn load(artifact: Bytes) -> Result<(Arc<Kernel>, bool), Error> {
     let provisional = artifact.provisional;
     // SAFETY: the daemon sends only what the JIT made for this CPU, and this process is confined in any case.
     Ok((unsafe { Kernel::load(artifact) }.map_err(|error| broken(&error))?, provisional))
-}
-
-/// A kernel's name as its author wrote it.
-pub fn readable(name: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    // A plain name such as `f` is also the mangling of a type.
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| name.to_owned())
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use simgpu_abi::{AccessKind, BadAccess, Dim3, Fault, FaultKind, LaunchConfig, Space};
+use simgpu_abi::{AccessKind, BadAccess, Dim3, Fault, FaultKind, LaunchConfig, Location, Space};
 use simgpu_proto::launch::volume;
+use simgpu_proto::v1::FaultSite;
 use simgpu_proto::{CudaCode, Error};
 
 use crate::code::{Code, readable};
@@ -84,7 +85,10 @@ impl Running {
         let tuple = |[x, y, z]: Dim3| format!("({x},{y},{z})");
         let (name, block, thread) = (readable(&self.code.name), tuple(fault.block), tuple(fault.thread));
         let place = fault.location.as_ref().map(|location| format!(", at {location}")).unwrap_or_default();
-        code.error(format!("kernel {name}, block {block}, thread {thread}{place}: {what}"))
+        let error = code.error(format!("kernel {name}, block {block}, thread {thread}{place}: {what}"));
+        let Location { ptx_line, source } = fault.location.clone().unwrap_or_default();
+        let ((file, line), block, thread) = (source.unwrap_or_default(), fault.block.into(), fault.thread.into());
+        Error { site: Some(FaultSite { kernel: name, block, thread, ptx_line, file, line }.into()), ..error }
     }
 
     fn overrun(&self, access: &BadAccess) -> String {

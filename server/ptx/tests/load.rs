@@ -1,7 +1,7 @@
 //! What `load` accepts and refuses. What instructions compute is tested in `tests/kernels`.
 
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
-use simgpu_abi::{Param, VariableKind};
+use simgpu_abi::{Param, ParamKind, VariableKind};
 use simgpu_ir::{Module, describe};
 use simgpu_ptx::{Error, OPCODES, limits, load};
 
@@ -224,7 +224,8 @@ fn a_module_is_described() {
     );
     let info = describe(&text(&ptx).unwrap());
     let (kernel, table) = (&info.kernels[0], &info.variables[0]);
-    assert_eq!(kernel.params, [(0, 1), (16, 20), (40, 8)].map(|(offset, size)| Param { offset, size }));
+    let params = [(0, 1, ParamKind::Integer), (16, 20, ParamKind::Aggregate), (40, 8, ParamKind::Integer)];
+    assert_eq!(kernel.params, params.map(|(offset, size, kind)| Param { offset, size, kind }));
     assert_eq!((kernel.param_bytes, kernel.static_shared_bytes, kernel.local_bytes), (48, 160, 32));
     assert_eq!(kernel.max_threads, Some(128));
     assert!((40..50).contains(&kernel.registers), "{} registers for 40 live words", kernel.registers);

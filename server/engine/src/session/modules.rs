@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use simgpu_abi::{Dim3, KernelInfo, LaunchConfig, ModuleInfo, Variable, VariableKind, WARP};
+use simgpu_abi::{Dim3, KernelInfo, LaunchConfig, ModuleInfo, Param, ParamKind, Variable, VariableKind, WARP};
 use simgpu_proto::v1::{self, DeviceProperties};
 use simgpu_proto::{CudaCode, Error, dims, launch};
 
@@ -179,7 +179,7 @@ fn describe_kernel(kernel: KernelInfo, device: &DeviceProperties) -> v1::Kernel 
     let registers = kernel.registers.min(device.max_registers_per_thread).min((per_warp - per_warp % unit) / WARP);
     v1::Kernel {
         name: kernel.name,
-        params: kernel.params.iter().map(|param| v1::Param { offset: param.offset, size: param.size }).collect(),
+        params: kernel.params.iter().map(describe_param).collect(),
         param_bytes: kernel.param_bytes,
         static_shared_bytes: kernel.static_shared_bytes,
         local_bytes: kernel.local_bytes,
@@ -188,6 +188,16 @@ fn describe_kernel(kernel: KernelInfo, device: &DeviceProperties) -> v1::Kernel 
         required_block: kernel.required_block.map(Into::into),
         unsupported: kernel.unsupported.unwrap_or_default(),
     }
+}
+
+fn describe_param(param: &Param) -> v1::Param {
+    let kind = match param.kind {
+        ParamKind::Bits => v1::ParamKind::Unspecified,
+        ParamKind::Integer => v1::ParamKind::Integer,
+        ParamKind::Float => v1::ParamKind::Float,
+        ParamKind::Aggregate => v1::ParamKind::Aggregate,
+    };
+    v1::Param { offset: param.offset, size: param.size, kind: kind.into() }
 }
 
 fn describe_variable((variable, address): (Variable, u64)) -> v1::Variable {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use simgpu_abi::Location;
+use simgpu_abi::{Location, ParamKind};
 use simgpu_ir::{FRAME_ALIGN, Function, Loc, Terminator, Type};
 
 use super::builder::{Builder, Expr, values};
@@ -15,6 +15,7 @@ use crate::data::Data;
 use crate::error::{Result, invalid, over_limit, unsupported};
 use crate::limits;
 use crate::link::{Callee, Program};
+use crate::types::Class;
 
 /// Every location holds its file's name, so only the end of a longer one is kept.
 const PATH_BYTES: usize = 256;
@@ -73,7 +74,13 @@ pub fn kernel_params(signature: &Signature) -> Vec<simgpu_abi::Param> {
         let offset = end.next_multiple_of(param.alignment());
         let size = param.size() as u32;
         *end = offset + size;
-        Some(simgpu_abi::Param { offset, size })
+        let kind = match param.ty.class {
+            _ if !param.dimensions.is_empty() || param.lanes > 1 => ParamKind::Aggregate,
+            Class::Signed | Class::Unsigned => ParamKind::Integer,
+            Class::Float => ParamKind::Float,
+            _ => ParamKind::Bits,
+        };
+        Some(simgpu_abi::Param { offset, size, kind })
     };
     signature.params.iter().scan(0, place).collect()
 }
