@@ -1,43 +1,50 @@
-//! `simgpud`: sessions over a pool of simulated GPUs.
+//! `simgpud`: tenants' sessions over pools of simulated GPUs.
 //!
 //! It parses no PTX and runs no tenant's code. Each session has an engine process for that, and compile processes.
 
+mod access;
+mod admin;
 mod attach;
 mod child;
 mod compile;
+mod config;
+mod drain;
+mod host;
 mod listen;
-mod options;
-mod pool;
-mod properties;
+mod log;
+mod meter;
+mod metrics;
+mod pools;
 mod service;
 mod session;
 mod sessions;
+mod tenant;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
 use rustix::process::{Resource, Rlimit};
 use simgpu_proto::READY_PREFIX;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::listen::Listener;
-use crate::options::Options;
+use crate::access::Access;
+use crate::admin::Admin;
+use crate::config::{Command, Flags, Settings, cores};
+use crate::drain::{Stop, StopRequests};
+use crate::listen::Endpoints;
+use crate::pools::Pools;
 use crate::sessions::Sessions;
 
 /// How long the daemon waits, as it stops, for clients to be told and children to end.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
-    match start(Options::parse()) {
+    match run(Flags::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("simgpud: {error:#}");
@@ -46,13 +53,30 @@ fn main() -> ExitCode {
     }
 }
 
-fn start(options: Options) -> anyhow::Result<()> {
-    let level = options.log.unwrap_or(if options.private { Level::WARN } else { Level::INFO });
-    let targets = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_default(level.min(Level::WARN));
-    let log = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr);
-    tracing_subscriber::registry().with(targets).with(log).init();
-    // Sockets and cached code are their owner's alone.
+fn run(mut flags: Flags) -> anyhow::Result<()> {
+    // Sockets, tokens, jobs and cached code are their owner's alone.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    match flags.command.take() {
+        None => start(Settings::new(flags)?),
+        Some(Command::Token(command)) => command.run(Settings::new(flags)?.tokens.as_deref()),
+        Some(Command::Check) => check(&Settings::new(flags)?),
+        Some(Command::Example) => Ok(io::stdout().write_all(config::EXAMPLE.as_bytes())?),
+    }
+}
+
+fn check(settings: &Settings) -> anyhow::Result<()> {
+    Access::new(settings, Endpoints::new(settings)?.exposed())?;
+    for pool in Pools::new(&settings.pools).all() {
+        let kind = if pool.exclusive { "exclusive" } else { "shared" };
+        writeln!(io::stdout(), "pool {} ({kind}): {}", pool.name, pool.cards())?;
+    }
+    Ok(())
+}
+
+fn start(settings: Settings) -> anyhow::Result<()> {
+    let endpoints = Endpoints::new(&settings)?;
+    let access = Access::new(&settings, endpoints.exposed())?;
+    log::start(&settings);
     // Each session takes a few descriptors.
     let most = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
@@ -60,7 +84,7 @@ fn start(options: Options) -> anyhow::Result<()> {
     keep_freed_buffers();
 
     // Engines need the cores, and a command that stays on one thread is relayed sooner.
-    let mut runtime = match if options.private { 1 } else { cores() / 4 } {
+    let mut runtime = match if settings.private { 1 } else { cores() / 4 } {
         0 | 1 => tokio::runtime::Builder::new_current_thread(),
         threads => {
             let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -69,7 +93,7 @@ fn start(options: Options) -> anyhow::Result<()> {
         }
     };
     let runtime = runtime.enable_all().build()?;
-    let served = runtime.block_on(serve(options));
+    let served = runtime.block_on(serve(settings, endpoints, access));
     runtime.shutdown_background();
     served
 }
@@ -84,25 +108,43 @@ fn keep_freed_buffers() {
     }
 }
 
-async fn serve(options: Options) -> anyhow::Result<()> {
-    let sessions = Arc::new(Sessions::new(&options)?);
-    let routes = service::routes(sessions.clone()).await?;
-    let stop_requested = stop_requested(options.private)?;
+async fn serve(settings: Settings, endpoints: Endpoints, access: Access) -> anyhow::Result<()> {
+    let sessions = Sessions::start(&settings, access)?;
+    let admin = Admin::new(sessions.clone());
+    let routes = service::routes(&admin).await?;
+    let mut requests = StopRequests::new(settings.private)?;
 
     let (stop, stopping) = watch::channel(());
-    let listeners = options.listen.iter().map(|address| Listener::bind(address));
-    let mut servers = JoinSet::new();
-    for listener in listeners.collect::<Result<Vec<_>, _>>()? {
+    let (mut servers, mut extras) = (JoinSet::new(), JoinSet::new());
+    let listeners = endpoints.bind()?;
+    if let Some(address) = settings.metrics {
+        let listener = tokio::net::TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("cannot serve metrics on {address}"))?;
+        tracing::info!(address = %listener.local_addr()?, "serving metrics");
+        extras.spawn(metrics::serve(listener, admin));
+    }
+    for listener in listeners {
         writeln!(io::stdout(), "{READY_PREFIX}{listener}").context("cannot write to stdout")?;
         servers.spawn(listener.serve(routes.clone(), stopping.clone()));
     }
-    tracing::info!(devices = ?sessions.pool.cards(), "ready");
+    let pools: Vec<_> = sessions.pools.all().map(|pool| format!("{}: {}", pool.name, pool.cards())).collect();
+    tracing::info!(node = sessions.node, pools = pools.join("; "), "ready");
 
+    let stopped = async {
+        if requests.next().await == Stop::Drain {
+            tokio::select! {
+                () = sessions.drain.run(settings.drain_notice, settings.drain_deadline, sessions.all_ended()) => {}
+                _ = requests.next() => {}
+            }
+        }
+    };
     let served = tokio::select! {
-        () = stop_requested => Ok(()),
+        () = stopped => Ok(()),
         Some(ended) = servers.join_next() => ended?,
+        Some(ended) = extras.join_next() => ended?,
     };
     tracing::info!("stopping");
+    sessions.drain.close();
     drop(stop);
     let _ = tokio::time::timeout(FAREWELL, async {
         sessions.shut_down().await;
@@ -113,27 +155,11 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     served
 }
 
-/// Resolves on a signal to stop or, for a private daemon, when stdin closes.
-fn stop_requested(private: bool) -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (owner, owner_gone) = oneshot::channel();
-    if private {
-        std::thread::Builder::new().spawn(|| {
-            let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            owner.send(())
-        })?;
-    }
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv(), if !private => {}
-            _ = owner_gone, if private => {}
-        }
-    })
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+/// `N` secret bytes, in hexadecimal.
+fn random_hex<const N: usize>() -> io::Result<String> {
+    let mut secret = [0_u8; N];
+    rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())?;
+    Ok(secret.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// What these locks guard is consistent between statements, so one task's panic need not spread.

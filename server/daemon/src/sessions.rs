@@ -4,37 +4,53 @@ use std::collections::HashMap;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use rustix::rand::{GetRandomFlags, getrandom};
 use simgpu_ipc::host_memory;
+use simgpu_proto::files::Size;
 use simgpu_proto::{CudaCode, DEVICE_ADDRESSES, Error, HOST_ADDRESSES, SESSION_METADATA, STAGING_ADDRESSES, v1, wire};
-use tonic::metadata::MetadataMap;
+use tokio::sync::watch;
 
+use crate::access::{self, Access, Caller};
 use crate::child::Program;
 use crate::compile::Compiler;
-use crate::options::Options;
-use crate::pool::Pool;
-use crate::session::{Facilities, Session, Visit};
-use crate::{cores, lock};
+use crate::config::Settings;
+use crate::drain::Drain;
+use crate::host::Host;
+use crate::meter::{Charge, Meter};
+use crate::pools::Pools;
+use crate::session::{Admission, Facilities, Holdings, Opening, Session, Visit};
+use crate::{lock, metrics, random_hex};
 
-const MAX_SESSIONS: usize = 4096;
+const MAX_SESSIONS: u64 = 4096;
+const MAX_LABEL_BYTES: usize = 64;
+/// How soon a revoked token's sessions end.
+const TOKEN_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Sessions {
-    pub pool: Pool,
-    facilities: Arc<Facilities>,
+    pub node: String,
+    pub pools: Pools,
+    pub access: Arc<Access>,
+    pub drain: Drain,
+    pub facilities: Arc<Facilities>,
     /// What every session's description starts from.
     terms: v1::Session,
-    open: Mutex<HashMap<String, Arc<Session>>>,
+    room: Arc<Meter>,
+    /// A session that failed stays for a while, to say why.
+    known: Mutex<HashMap<String, Arc<Session>>>,
+    /// How many have not ended.
+    living: watch::Sender<usize>,
     opened: AtomicU64,
 }
 
 impl Sessions {
-    pub fn new(options: &Options) -> anyhow::Result<Self> {
+    pub fn start(settings: &Settings, access: Access) -> anyhow::Result<Arc<Self>> {
         let facilities = Facilities {
             engine: Program::find(simgpu_ipc::engine::PROGRAM)?,
-            compiler: Arc::new(Compiler::new(options)?),
-            workers: options.workers.unwrap_or(cores() as u32),
-            hardware_bounds: options.hardware_bounds,
+            compiler: Arc::new(Compiler::new(settings)?),
+            host: Host::new(settings.host_memory),
+            workers: settings.workers,
+            hardware_bounds: settings.hardware_bounds,
         };
         let terms = v1::Session {
             address_base: DEVICE_ADDRESSES.start,
@@ -42,78 +58,146 @@ impl Sessions {
             host_address_base: HOST_ADDRESSES.start,
             max_copy_bytes: wire::MAX_COPY_BYTES as u32,
             max_message_bytes: wire::MAX_MESSAGE_BYTES as u32,
-            lease_seconds: options.session_lease,
-            kernel_timeout_seconds: options.kernel_timeout().as_secs_f64(),
+            lease_seconds: settings.session_lease.as_secs() as u32,
+            resume_seconds: settings.resume_grace.as_secs_f64(),
             ..Default::default()
         };
-        let (open, opened) = Default::default();
-        Ok(Self { pool: Pool::new(&options.device), facilities: Arc::new(facilities), terms, open, opened })
+        let full = |_| CudaCode::DevicesUnavailable.error(format!("the server has {MAX_SESSIONS} sessions; try later"));
+        let sessions = Arc::new(Self {
+            node: settings.node.to_string(),
+            pools: Pools::new(&settings.pools),
+            access: Arc::new(access),
+            drain: Drain::default(),
+            facilities: Arc::new(facilities),
+            terms,
+            room: Meter::new(MAX_SESSIONS, full),
+            known: Mutex::default(),
+            living: watch::Sender::new(0),
+            opened: AtomicU64::new(0),
+        });
+        tokio::spawn(sessions.clone().relieve_host());
+        tokio::spawn(sessions.clone().follow_tokens());
+        Ok(sessions)
     }
 
-    /// `own_user` if the client is on this machine and could read the daemon's memory anyway.
-    pub fn open(self: &Arc<Self>, request: &v1::OpenSessionRequest, own_user: bool) -> Result<v1::Session, Error> {
-        let mut secret = [0; 16];
-        getrandom(&mut secret, GetRandomFlags::empty())
+    /// Waits its turn at an exclusive pool, and tells `on_place` how that goes. Dropping the future gives up.
+    pub async fn open(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &v1::OpenSessionRequest,
+        on_place: impl FnMut(u32),
+    ) -> Result<Arc<Session>, Error> {
+        let (tenant, host) = (&caller.tenant, &self.facilities.host);
+        let label = request.label[..request.label.floor_char_boundary(MAX_LABEL_BYTES)].to_owned();
+        let (admission, room) = (Admission::new(tenant, host)?, Charge::take(1, [&self.room])?);
+        let (pool, seats) = self.drain.unless_closed(self.pools.place(caller, request, &label, on_place)).await??;
+        let secret = random_hex::<16>()
             .map_err(|error| CudaCode::OperatingSystem.error(format!("cannot make a session id: {error}")))?;
-        let id = format!("{:032x}", u128::from_ne_bytes(secret));
 
-        let mut open = lock(&self.open);
-        if open.len() >= MAX_SESSIONS {
-            return Err(
-                CudaCode::DevicesUnavailable.error(format!("the server has {MAX_SESSIONS} sessions; try later"))
-            );
-        }
-        let shares = self.pool.place(&request.devices)?;
-        let devices = shares.iter().map(|share| share.properties().clone()).collect();
-        let mut description = v1::Session { id: id.clone(), devices, ..self.terms.clone() };
         // A session works without shared memory, only more slowly.
-        let key = Some(request.shared_memory_key).filter(|&key| key != 0 && own_user);
-        let host_memory = key.and_then(|key| host_memory::create(key).ok());
-        description.shared_memory = host_memory.as_ref().map(|file| v1::SharedMemory {
-            process: std::process::id(),
-            descriptor: file.as_raw_fd() as u32,
-            staging_bytes: STAGING_ADDRESSES.end - STAGING_ADDRESSES.start,
-        });
-        description.max_pinned_bytes = match host_memory {
-            // It is the client's own memory, and there is only one copy of it.
-            Some(_) => physical_bytes(),
-            None => description.devices.iter().map(|device| device.total_memory_bytes).sum(),
+        let key = Some(request.shared_memory_key).filter(|&key| key != 0 && caller.own_user);
+        let shared_file = key.and_then(|key| host_memory::create(key).ok());
+        let description = v1::Session {
+            // A proxy routes by the first part.
+            id: format!("{}:{secret}", self.node),
+            number: self.opened.fetch_add(1, Ordering::Relaxed) + 1,
+            tenant: tenant.name.clone(),
+            pool: pool.name.clone(),
+            max_pinned_bytes: match shared_file {
+                Some(_) => host.memory.limit,
+                None => seats.iter().map(|seat| seat.properties().total_memory_bytes).sum(),
+            },
+            devices: seats.iter().map(|seat| seat.properties().clone()).collect(),
+            shared_memory: shared_file.as_ref().map(|file| v1::SharedMemory {
+                process: std::process::id(),
+                descriptor: file.as_raw_fd() as u32,
+                staging_bytes: STAGING_ADDRESSES.end - STAGING_ADDRESSES.start,
+            }),
+            kernel_timeout_seconds: tenant.quotas.kernel_timeout.as_secs_f64(),
+            resume_seconds: if request.resumable { self.terms.resume_seconds } else { 0.0 },
+            ..self.terms.clone()
         };
-        // The id is a secret, so logs use a number.
-        let number = self.opened.fetch_add(1, Ordering::Relaxed) + 1;
-        let session = Arc::new(Session::new(number, description.clone(), shares, host_memory, self.facilities.clone()));
-        open.insert(id.clone(), session.clone());
-
-        let sessions = self.clone();
-        tokio::spawn(async move {
-            session.live().await;
-            lock(&sessions.open).remove(&id);
-        });
-        Ok(description)
+        let holdings = Holdings::new(admission, seats, shared_file, tenant, host);
+        let opening = Opening { description, label, holdings, limit: pool.session_limit };
+        let session = Arc::new(Session::new(caller, opening, self.facilities.clone()));
+        metrics::SESSIONS_OPENED.with_label_values(&[&pool.name]).inc();
+        lock(&self.known).insert(session.description.id.clone(), session.clone());
+        self.living.send_modify(|living| *living += 1);
+        tokio::spawn(self.clone().follow(session.clone(), room));
+        Ok(session)
     }
 
-    /// The session that a call names.
-    pub fn visit(&self, metadata: &MetadataMap) -> Result<Visit, Error> {
-        let id = metadata.get(SESSION_METADATA).and_then(|id| id.to_str().ok()).ok_or_else(|| {
+    async fn follow(self: Arc<Self>, session: Arc<Session>, room: Charge) {
+        session.live().await;
+        drop(room);
+        self.living.send_modify(|living| *living -= 1);
+        session.linger().await;
+        lock(&self.known).remove(&session.description.id);
+    }
+
+    /// The session that a call names, if it is the caller's.
+    pub fn visit<T>(&self, request: &tonic::Request<T>) -> Result<Visit, Error> {
+        let id = request.metadata().get(SESSION_METADATA).and_then(|id| id.to_str().ok()).ok_or_else(|| {
             CudaCode::InvalidValue.error(format!("send the id that OpenSession gave as `{SESSION_METADATA}` metadata"))
         })?;
-        let session = lock(&self.open).get(id).cloned();
+        let caller = Caller::of(request)?;
+        let session = lock(&self.known).get(id).filter(|session| Arc::ptr_eq(&session.tenant, &caller.tenant)).cloned();
         let unknown =
             || CudaCode::ContextIsDestroyed.error("there is no such session, or it has ended; open a new one");
         session.ok_or_else(unknown)?.visit()
     }
 
+    /// Those that have not ended, oldest first.
+    pub fn list(&self) -> Vec<Arc<Session>> {
+        let mut living: Vec<_> =
+            lock(&self.known).values().filter(|session| session.check().is_ok()).cloned().collect();
+        living.sort_by_key(|session| session.description.number);
+        living
+    }
+
+    /// Resolves when no session is open.
+    pub async fn all_ended(&self) {
+        let _ = self.living.subscribe().wait_for(|&living| living == 0).await;
+    }
+
     /// Ends every session, and waits for their processes to go.
     pub async fn shut_down(&self) {
-        for session in lock(&self.open).values() {
+        for session in self.list() {
             session.end(CudaCode::DevicesUnavailable.error("the server is shutting down"));
         }
         self.facilities.engine.all_ended().await;
         self.facilities.compiler.program.all_ended().await;
     }
-}
 
-fn physical_bytes() -> u64 {
-    let info = rustix::system::sysinfo();
-    info.totalram * u64::from(info.mem_unit)
+    /// Ends the sessions that hold most beyond their allocations, whenever the host's budget is overrun.
+    async fn relieve_host(self: Arc<Self>) {
+        let host = &self.facilities.host;
+        loop {
+            host.overrun().await;
+            let mut sessions: Vec<_> =
+                self.list().into_iter().map(|session| (session.excess_bytes(), session)).collect();
+            sessions.sort_by_key(|(excess, _)| *excess);
+            while let Some((excess, session)) = sessions.pop().filter(|_| host.is_overrun()) {
+                let why = format!(
+                    "the server is out of host memory, and ended this session, which took {} beyond its allocations: \
+                     for local memory, queued work, managed memory or compiling",
+                    Size(excess)
+                );
+                session.end(Error { sticky: true, ..CudaCode::MemoryAllocation.error(why) });
+            }
+        }
+    }
+
+    /// Ends the sessions whose tokens have been revoked or have expired.
+    async fn follow_tokens(self: Arc<Self>) {
+        loop {
+            let _ = self.living.subscribe().wait_for(|&living| living > 0).await;
+            tokio::time::sleep(TOKEN_CHECK).await;
+            let Ok(Some(valid)) = self.access.tokens.current() else { continue };
+            let revoked = |session: &Arc<Session>| session.token.is_some_and(|token| valid.find(&token).is_none());
+            for session in self.list().into_iter().filter(revoked) {
+                session.end(access::refusal("the session's token has been revoked, or has expired"));
+            }
+        }
+    }
 }

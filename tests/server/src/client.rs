@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
+use simgpu_proto::v1::admin_service_client::AdminServiceClient;
 use simgpu_proto::v1::argument::Value;
 use simgpu_proto::v1::gpu_service_client::GpuServiceClient;
 use simgpu_proto::v1::{self, notice, reply, server_message};
@@ -23,6 +24,8 @@ type Rpc = GpuServiceClient<Channel>;
 /// Makes plain RPCs. Dropping it cuts the connection with no goodbye.
 pub struct Connection {
     pub session: v1::Session,
+    pub token: Option<String>,
+    pub channel: Channel,
     rpc: Rpc,
     runtime: Runtime,
 }
@@ -36,18 +39,50 @@ impl Connection {
             .max_frame_size(wire::MAX_FRAME_BYTES)
             .initial_stream_window_size(wire::STREAM_WINDOW_BYTES)
             .initial_connection_window_size(wire::CONNECTION_WINDOW_BYTES);
-        let rpc = Rpc::new(runtime.block_on(endpoint.connect()).unwrap());
-        Self { session: Default::default(), rpc: rpc.max_decoding_message_size(wire::MAX_MESSAGE_BYTES), runtime }
+        let channel = runtime.block_on(endpoint.connect()).unwrap();
+        let rpc = Rpc::new(channel.clone()).max_decoding_message_size(wire::MAX_MESSAGE_BYTES);
+        Self { session: Default::default(), token: None, channel, rpc, runtime }
     }
 
     /// Opens a session on these cards, by name and count.
-    pub fn open(mut self, cards: &[(&str, u32)]) -> Result<Self, Error> {
+    pub fn open(self, cards: &[(&str, u32)]) -> Result<Self, Error> {
+        self.open_in("", cards)
+    }
+
+    pub fn open_in(mut self, pool: &str, cards: &[(&str, u32)]) -> Result<Self, Error> {
         let devices = cards.iter().map(|&(card, count)| v1::DeviceSelector { card: card.to_owned(), count }).collect();
-        self.session = self
-            .rpc(Rpc::open_session, v1::OpenSessionRequest { devices, shared_memory_key: KEY, ..Default::default() })?
-            .session
-            .unwrap();
+        let request =
+            v1::OpenSessionRequest { devices, shared_memory_key: KEY, pool: pool.into(), ..Default::default() };
+        self.session = self.rpc(Rpc::open_session, request)?.session.unwrap();
         Ok(self)
+    }
+
+    /// A request with this connection's token and session.
+    pub fn request<Q>(&self, message: Q) -> Request<Q> {
+        let mut request = Request::new(message);
+        request.metadata_mut().insert(SESSION_METADATA, self.session.id.parse().unwrap());
+        if let Some(token) = &self.token {
+            request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+        }
+        request
+    }
+
+    /// Runs the connection until `work` is done.
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        patiently(&self.runtime, work)
+    }
+
+    /// Calls a method of [`AdminServiceClient`].
+    pub fn admin<Q, A>(
+        &self,
+        method: impl AsyncFnOnce(&mut AdminServiceClient<Channel>, Request<Q>) -> Result<Response<A>, Status>,
+        message: Q,
+    ) -> Result<A, Error> {
+        Ok(self.wait(method(&mut AdminServiceClient::new(self.channel.clone()), self.request(message)))?.into_inner())
+    }
+
+    pub fn status(&self) -> v1::GetStatusResponse {
+        self.admin(AdminServiceClient::get_status, v1::GetStatusRequest {}).unwrap()
     }
 
     /// Calls a method of [`GpuServiceClient`] in this session.
@@ -56,8 +91,7 @@ impl Connection {
         method: impl AsyncFnOnce(&mut Rpc, Request<Q>) -> Result<Response<A>, Status>,
         message: Q,
     ) -> Result<A, Error> {
-        let mut request = Request::new(message);
-        request.metadata_mut().insert(SESSION_METADATA, self.session.id.parse().unwrap());
+        let request = self.request(message);
         Ok(patiently(&self.runtime, method(&mut self.rpc, request))?.into_inner())
     }
 

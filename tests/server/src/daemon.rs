@@ -27,7 +27,21 @@ pub struct Daemon {
 impl Daemon {
     /// It has a socket and a cache of its own, unless `arguments` say otherwise.
     pub fn start(arguments: &[&str]) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), arguments)
+    }
+
+    /// It listens on loopback, needs [tokens](Self::token), and keeps its data in its folder.
+    /// `settings` is the rest of its configuration file.
+    pub fn service(settings: &str, arguments: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
+        let config = folder.path().join("simgpud.toml");
+        fs::write(&config, format!("format = 1\ndata_dir = '.'\n{settings}")).unwrap();
+        fs::write(folder.path().join("tokens.toml"), "format = 1").unwrap();
+        let own = ["--config", config.to_str().unwrap(), "--listen", "127.0.0.1:0"];
+        Self::start_in(folder, &[&own, arguments].concat())
+    }
+
+    fn start_in(folder: TempDir, arguments: &[&str]) -> Self {
         let mut command = Command::new(program("simgpud"));
         command.args(["--private", "--log", "debug"]).args(arguments).env("SIMGPU_CACHE_DIR", folder.path());
         if !arguments.contains(&"--listen") {
@@ -48,6 +62,30 @@ impl Daemon {
     /// A session on every device, with its stream attached.
     pub fn client(&self) -> Client {
         Client::attach(self.connect().open(&[]).unwrap())
+    }
+
+    /// What `simgpud token ARGUMENTS` prints.
+    pub fn manage_tokens(&self, arguments: &[&str]) -> String {
+        let mut command = Command::new(program("simgpud"));
+        let output = command.arg("token").args(arguments).arg("--data-dir").arg(self.folder.path()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    }
+
+    /// A new token. The tenant called `admin` is one.
+    pub fn token(&self, tenant: &str) -> String {
+        self.manage_tokens(&[&["create", tenant][..], if tenant == "admin" { &["--admin"] } else { &[] }].concat())
+    }
+
+    pub fn connect_as(&self, tenant: &str) -> Connection {
+        let mut connection = self.connect();
+        connection.token = Some(self.token(tenant));
+        connection
+    }
+
+    /// Like [`Daemon::client`], for a tenant.
+    pub fn client_as(&self, tenant: &str) -> Client {
+        Client::attach(self.connect_as(tenant).open(&[]).unwrap())
     }
 
     pub fn log(&self) -> String {

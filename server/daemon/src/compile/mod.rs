@@ -18,8 +18,8 @@ use tokio::sync::Semaphore;
 use self::cache::Cache;
 use self::process::Process;
 use crate::child::Program;
-use crate::options::Options;
-use crate::{cores, lock};
+use crate::config::{Settings, cores};
+use crate::{lock, metrics};
 
 /// How long an unused compile process is kept, with its parsed module, and how many a session may keep.
 const IDLE_TIME: Duration = Duration::from_secs(10);
@@ -37,15 +37,15 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(options: &Options) -> anyhow::Result<Self> {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         let program = Program::find(simgpu_ipc::compile::PROGRAM)?;
-        let cache = options.cache_dir().filter(|_| options.cache_mib > 0).and_then(|root| {
-            Cache::open(&root, u64::from(options.cache_mib) << 20)
+        let cache = settings.cache_dir.as_ref().filter(|_| settings.cache_bytes > 0).and_then(|root| {
+            Cache::open(root, settings.cache_bytes)
                 .inspect_err(|error| tracing::warn!("no code is cached in {root:?}: {error}; see --cache-dir"))
                 .ok()
         });
         let (identity, slots) = (identity(&program)?, Semaphore::new(2 * cores() + 1));
-        Ok(Self { program, cache, cache_complaint: Once::new(), identity, tuning: options.tuning(), slots })
+        Ok(Self { program, cache, cache_complaint: Once::new(), identity, tuning: settings.tuning, slots })
     }
 
     async fn find(self: &Arc<Self>, keys: Vec<Hash>) -> Option<Bytes> {
@@ -94,6 +94,8 @@ pub struct Source {
 /// One session's compile processes.
 pub struct Workshop {
     compiler: Arc<Compiler>,
+    /// Starts every key. No tenant is given code that was made for another, or can tell what another has compiled.
+    scope: Hash,
     /// Each with its module, and the time at which it was last used. The oldest is first.
     idle: Arc<Mutex<Vec<(Hash, Instant, Process)>>>,
     /// A session's share of the daemon's slots. Improving code has its own, so that no launch waits for it.
@@ -102,8 +104,15 @@ pub struct Workshop {
 }
 
 impl Workshop {
-    pub fn new(compiler: Arc<Compiler>) -> Self {
-        Self { compiler, idle: Arc::default(), slots: Semaphore::new(cores()), background_slot: Semaphore::new(1) }
+    pub fn new(compiler: Arc<Compiler>, tenant: &str) -> Self {
+        let scope = blake3::keyed_hash(compiler.identity.as_bytes(), tenant.as_bytes());
+        Self {
+            compiler,
+            scope,
+            idle: Arc::default(),
+            slots: Semaphore::new(cores()),
+            background_slot: Semaphore::new(1),
+        }
     }
 
     pub fn close(&self) {
@@ -112,7 +121,7 @@ impl Workshop {
 
     /// Returns the module's `ModuleInfo`, encoded.
     pub async fn describe(&self, images: Vec<Bytes>) -> Result<(Source, Bytes), Error> {
-        let mut hasher = Hasher::new_keyed(self.compiler.identity.as_bytes());
+        let mut hasher = Hasher::new_keyed(self.scope.as_bytes());
         let source = blocking(move || {
             for image in &images {
                 hasher.update(&image.len().to_le_bytes()).update(image);
@@ -143,7 +152,9 @@ impl Workshop {
     async fn obtain(&self, source: &Source, specs: &[Option<Bytes>], slots: &Semaphore) -> Result<Bytes, Error> {
         let key =
             |spec: &Option<Bytes>| blake3::keyed_hash(source.hash.as_bytes(), spec.as_deref().unwrap_or_default());
-        if let Some(output) = self.compiler.find(specs.iter().map(key).collect()).await {
+        let cached = self.compiler.find(specs.iter().map(key).collect()).await;
+        metrics::CACHE_LOOKUPS.with_label_values(&[if cached.is_some() { "hit" } else { "miss" }]).inc();
+        if let Some(output) = cached {
             return Ok(output);
         }
         let spec = &specs[specs.len() - 1];
@@ -154,6 +165,7 @@ impl Workshop {
         };
         let started = Instant::now();
         let (process, outcome) = process.ask(spec.clone()).await?;
+        metrics::COMPILE_SECONDS.observe(started.elapsed().as_secs_f64());
         tracing::debug!(took = ?started.elapsed(), "{}", if spec.is_some() { "compiled" } else { "parsed" });
         let output = Result::from(outcome)?;
         self.keep_idle(source.hash, process);

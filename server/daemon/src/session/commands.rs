@@ -5,10 +5,12 @@ use std::sync::Arc;
 use simgpu_ipc::engine::{Grant, Order, Run};
 use simgpu_proto::v1::command::Request;
 use simgpu_proto::v1::reply::Response;
-use simgpu_proto::v1::{self, Command, Limit, Reply, server_message};
+use simgpu_proto::v1::{Command, Limit, Reply, server_message};
 use simgpu_proto::{ALLOCATION_ALIGNMENT, CudaCode, Error};
 
 use super::Session;
+use super::holdings::Need;
+use crate::metrics;
 
 /// How many commands of a batch go to the engine between looks at whether its queues are full.
 const COMMANDS_PER_WRITE: usize = 256;
@@ -42,6 +44,7 @@ impl Session {
 
     /// Passes on commands in order. It waits while the engine's queues are full, and fails if there can be no engine.
     pub async fn submit(self: &Arc<Self>, commands: Vec<Command>, origin: Origin) -> Result<(), Error> {
+        metrics::count(&commands);
         let mut commands = commands.into_iter().peekable();
         while let Some(first) = commands.peek() {
             if *self.congested.borrow() && !(origin == Origin::Unary && relieves_queues(first)) {
@@ -71,31 +74,31 @@ impl Session {
     }
 
     fn route(self: &Arc<Self>, mut run: Run) -> Result<Route, Error> {
-        let (device, bytes) = match &mut run.command.request {
+        let need = match &mut run.command.request {
             Some(Request::GetMemoryInfo(request)) => {
-                return self.with_share(request.device, |share| {
-                    let (free_bytes, total_bytes) = (share.free_bytes(), share.properties().total_memory_bytes);
-                    Ok(Route::Answer(v1::GetMemoryInfoResponse { free_bytes, total_bytes }.into()))
-                });
+                return Ok(Route::Answer(self.memory_info(request.device)?.into()));
             }
             Some(Request::LoadModule(request)) => {
-                let upload = self.modules.accept(request)?;
+                let upload = self.accept(request)?;
                 return Ok(self.later(run, |session, mut run| async move {
                     (run.grant, run.module_info) =
                         session.load(upload).await.map(|(grant, info)| (Some(grant), info))?;
                     Ok(run)
                 }));
             }
-            Some(Request::Malloc(request)) if !request.kind().is_pinned() => (request.device, footprint(request.bytes)),
-            Some(Request::SetLimit(request)) if request.limit() == Limit::HeapBytes => (request.device, request.value),
+            Some(Request::Malloc(request)) if request.kind().is_pinned() => Need::Pinned(footprint(request.bytes)),
+            Some(Request::Malloc(request)) => Need::Device { device: request.device, bytes: footprint(request.bytes) },
+            Some(Request::SetLimit(request)) if request.limit() == Limit::HeapBytes => {
+                Need::Device { device: request.device, bytes: request.value }
+            }
             _ => return Ok(Route::Forward(run)),
         };
-        match self.try_reserve(device, bytes) {
+        match self.try_reserve(need) {
             Err(error) if error.code() == CudaCode::MemoryAllocation => {
-                let permit = self.modules.budget(0).map_err(|_| error)?;
+                let permit = self.modules.task().map_err(|_| error)?;
                 Ok(self.later(run, move |session, run| async move {
                     let _permit = permit;
-                    Ok(Run { grant: Some(session.reserve(device, bytes).await?), ..run })
+                    Ok(Run { grant: Some(session.reserve(need).await?), ..run })
                 }))
             }
             grant => Ok(Route::Forward(Run { grant: Some(grant?), ..run })),
@@ -118,19 +121,15 @@ impl Session {
         Route::Later
     }
 
-    fn try_reserve(&self, device: u32, bytes: u64) -> Result<Grant, Error> {
-        self.with_share(device, |share| share.reserve(bytes)).map(|()| Grant { device, bytes, source: 0 })
-    }
-
-    /// Sets device memory aside. If there is too little, the session's earlier frees may still be waiting their turn.
-    pub(super) async fn reserve(self: &Arc<Self>, device: u32, bytes: u64) -> Result<Grant, Error> {
-        if let Ok(grant) = self.try_reserve(device, bytes) {
+    /// Sets memory aside. If there is too little, the session's earlier frees may still be waiting their turn.
+    pub(super) async fn reserve(self: &Arc<Self>, need: Need) -> Result<Grant, Error> {
+        if let Ok(grant) = self.try_reserve(need) {
             return Ok(grant);
         }
         let mut caller = self.mailbox.caller();
         self.order(Order::AwaitReleases(caller.id)).await;
         caller.reply().await;
-        self.try_reserve(device, bytes)
+        self.try_reserve(need)
     }
 }
 

@@ -86,7 +86,10 @@ impl Session {
         let (memory, producer, consumer) = ring::create()?;
         let (child, socket) = self.facilities.engine.spawn(memory.into())?;
         tracing::debug!(parent: &self.span, process = child.id, "engine started");
-        host_memory::send(&socket, lock(&self.host_memory).as_ref().map(AsFd::as_fd))?;
+        host_memory::send(
+            &socket,
+            lock(&self.holdings).as_ref().and_then(|held| held.shared_file.as_ref()).map(AsFd::as_fd),
+        )?;
         let (reports, socket) = socket.into_split();
         self.spawn(|session| session.supervise(child, reports, consumer));
 
@@ -172,12 +175,7 @@ impl Relay<'_> {
                 }
                 self.batch.push(server_message::Kind::Notice(notice));
             }
-            Report::Released(grant) => {
-                session.modules.remove(grant.source);
-                if let Some(share) = lock(&session.shares).get_mut(grant.device as usize) {
-                    share.release(grant.bytes);
-                }
-            }
+            Report::Released(grant) => session.release(grant),
             Report::Compile(request) => session.compile(request).map_err(|error| invalid(error.message))?,
             Report::Congested(congested) => drop(session.congested.send_replace(congested)),
             Report::Warning(text) => {

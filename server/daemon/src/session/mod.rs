@@ -2,14 +2,15 @@
 
 mod commands;
 mod engine;
+mod holdings;
 mod mailbox;
 mod modules;
 
 use std::ops::Deref;
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use simgpu_proto::files::Time;
 use simgpu_proto::{CudaCode, Error, v1};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -17,31 +18,50 @@ use tracing::Instrument;
 
 pub use self::commands::Origin;
 use self::engine::Link;
+pub use self::holdings::{Admission, Holdings};
 use self::mailbox::Mailbox;
 use self::modules::Modules;
+use crate::access::Caller;
 use crate::child::Program;
 use crate::compile::{Compiler, Workshop};
-use crate::lock;
-use crate::pool::Share;
+use crate::host::Host;
+use crate::tenant::Tenant;
+use crate::{lock, metrics};
 
 /// How long a session that failed is remembered, so that a client's next call is told why.
 const AFTERLIFE: Duration = Duration::from_secs(60);
+/// The least time that a client which means to attach has to do so.
+const ATTACH_TIME: Duration = Duration::from_secs(10);
 
 /// What the daemon lends to every session.
 pub struct Facilities {
     pub engine: Program,
     pub compiler: Arc<Compiler>,
+    pub host: Host,
     pub workers: u32,
     pub hardware_bounds: bool,
 }
 
+/// What a new session is given.
+pub struct Opening {
+    pub description: v1::Session,
+    pub label: String,
+    pub holdings: Holdings,
+    /// How long its pool lets it last.
+    pub limit: Option<Duration>,
+}
+
 pub struct Session {
     pub description: v1::Session,
+    pub tenant: Arc<Tenant>,
+    /// The hash of the token that opened it.
+    pub token: Option<blake3::Hash>,
+    label: String,
+    opened: Instant,
+    limit: Option<Duration>,
     pub mailbox: Mailbox,
-    /// One for each device, until the session ends.
-    shares: Mutex<Vec<Share>>,
-    /// What the engine shares with the client, if anything, until the session ends.
-    host_memory: Mutex<Option<OwnedFd>>,
+    /// Until the session ends.
+    holdings: Mutex<Option<Holdings>>,
     /// The way to the engine, once it has been started. Holding this keeps commands in order.
     link: tokio::sync::Mutex<Option<Link>>,
     /// Whether the engine's queues are full.
@@ -57,27 +77,27 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(
-        number: u64,
-        description: v1::Session,
-        shares: Vec<Share>,
-        host_memory: Option<OwnedFd>,
-        facilities: Arc<Facilities>,
-    ) -> Self {
-        let span = tracing::warn_span!("session", number);
+    pub fn new(caller: &Caller, opening: Opening, facilities: Arc<Facilities>) -> Self {
+        let (Opening { description, label, holdings, limit }, tenant) = (opening, caller.tenant.clone());
+        let span = tracing::warn_span!(parent: None, "session", number = description.number, tenant = tenant.name);
         let devices: Vec<_> = description.devices.iter().map(|device| device.pool_index).collect();
-        tracing::info!(parent: &span, ?devices, "opened");
+        tracing::info!(parent: &span, pool = description.pool, ?devices, label, "opened");
+        let opened = Instant::now();
         Self {
             description,
+            token: caller.token,
+            label,
+            opened,
+            limit,
             mailbox: Mailbox::default(),
-            shares: Mutex::new(shares),
-            host_memory: Mutex::new(host_memory),
+            holdings: Mutex::new(Some(holdings)),
             link: Default::default(),
             congested: watch::Sender::new(false),
             modules: Modules::default(),
-            workshop: Workshop::new(facilities.compiler.clone()),
+            workshop: Workshop::new(facilities.compiler.clone(), &tenant.name),
+            tenant,
             facilities,
-            visits: Mutex::new((0, Instant::now())),
+            visits: Mutex::new((0, opened)),
             ended: watch::Sender::new(None),
             span,
         }
@@ -91,27 +111,62 @@ impl Session {
     }
 
     /// Fails, with the reason, if the session has ended.
-    fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         self.ended.borrow().clone().map_or(Ok(()), Err)
     }
 
-    /// Resolves when the session can be forgotten, and ends it if its lease runs out.
+    pub fn status(&self) -> v1::SessionStatus {
+        v1::SessionStatus {
+            number: self.description.number,
+            tenant: self.tenant.name.clone(),
+            label: self.label.clone(),
+            pool: self.description.pool.clone(),
+            devices: self.description.devices.iter().map(|device| device.pool_index).collect(),
+            used_bytes: self.used_bytes(),
+            age_seconds: self.opened.elapsed().as_secs_f64(),
+            ..Default::default()
+        }
+    }
+
+    /// Resolves when the session has ended, and ends it if its lease or its pool's limit runs out.
     pub async fn live(&self) {
-        let lease = Duration::from_secs(self.description.lease_seconds.into());
         let expiry = async {
-            loop {
-                let (calls, last) = *lock(&self.visits);
-                match calls {
-                    0 if last.elapsed() >= lease => break,
-                    0 => tokio::time::sleep_until(last + lease).await,
-                    _ => tokio::time::sleep(lease).await,
-                }
-            }
+            let Some(limit) = self.limit else { return self.idle().await };
+            tokio::time::timeout(limit, self.idle()).await.unwrap_or_else(|_| {
+                let why = format!("a session in pool {} may last {}", self.description.pool, Time(limit));
+                Error { sticky: true, ..CudaCode::DevicesUnavailable.error(why) }
+            })
         };
-        match self.unless_ended(expiry).await {
-            Ok(()) => self.end(CudaCode::ContextIsDestroyed.error(format!("the session was idle for {lease:?}"))),
-            Err(reason) if reason.sticky => tokio::time::sleep(AFTERLIFE).await,
-            Err(_) => {}
+        if let Ok(reason) = self.unless_ended(expiry).await {
+            self.end(reason);
+        }
+    }
+
+    /// Resolves when nobody has called for too long.
+    async fn idle(&self) -> Error {
+        let lease = Duration::from_secs(self.description.lease_seconds.into());
+        // A resumable session's client attaches at once. If it does not, it never learned of the session.
+        let grace = Duration::from_secs_f64(self.description.resume_seconds);
+        let mut wait = if grace.is_zero() { lease } else { grace.max(ATTACH_TIME).min(lease) };
+        loop {
+            let (calls, last) = *lock(&self.visits);
+            if calls > 0 || last != self.opened {
+                wait = lease;
+            }
+            match calls {
+                0 if last.elapsed() >= wait => {
+                    return CudaCode::ContextIsDestroyed.error(format!("the session was idle for {wait:?}"));
+                }
+                0 => tokio::time::sleep_until(last + wait).await,
+                _ => tokio::time::sleep(wait).await,
+            }
+        }
+    }
+
+    /// Resolves when a session that has ended can be forgotten.
+    pub async fn linger(&self) {
+        if self.check().is_err_and(|reason| reason.sticky) {
+            tokio::time::sleep(AFTERLIFE).await;
         }
     }
 
@@ -119,9 +174,11 @@ impl Session {
     pub fn end(&self, reason: Error) {
         let first = self.ended.send_if_modified(|ended| ended.is_none() && ended.replace(reason.clone()).is_none());
         if first {
-            tracing::info!(parent: &self.span, reason = ?reason.message, "ended");
-            lock(&self.shares).clear();
-            lock(&self.host_memory).take();
+            tracing::info!(parent: &self.span, reason = reason.message, "ended");
+            if reason.sticky {
+                metrics::SESSIONS_FAILED.with_label_values(&[&reason.cuda_name]).inc();
+            }
+            lock(&self.holdings).take();
             self.mailbox.close();
             self.modules.clear();
             self.workshop.close();
@@ -143,14 +200,6 @@ impl Session {
     fn spawn<F: Future<Output: Send> + Send + 'static>(self: &Arc<Self>, task: impl FnOnce(Arc<Self>) -> F) {
         let (session, task) = (self.clone(), task(self.clone()));
         tokio::spawn(async move { drop(session.unless_ended(task).await) }.instrument(self.span.clone()));
-    }
-
-    /// Uses the session's share of a device.
-    fn with_share<T>(&self, device: u32, use_it: impl FnOnce(&mut Share) -> Result<T, Error>) -> Result<T, Error> {
-        let mut shares = lock(&self.shares);
-        self.check()?;
-        let index = simgpu_proto::device_index(device, shares.len())?;
-        use_it(&mut shares[index])
     }
 }
 

@@ -1,0 +1,46 @@
+//! The budget of host memory. Allocations are set aside in full, touched or not, so that one is refused long before the
+//! kernel's out-of-memory killer would come. What processes take beyond that is counted once it is seen.
+
+use std::sync::Arc;
+
+use simgpu_proto::CudaCode;
+use simgpu_proto::files::Size;
+use tokio::sync::Notify;
+
+use crate::meter::{Meter, Shortage};
+use crate::metrics;
+
+pub struct Host {
+    pub memory: Arc<Meter>,
+    overrun: Notify,
+}
+
+impl Host {
+    pub fn new(budget: u64) -> Self {
+        let memory = Meter::new(budget, |Shortage { wanted, used, limit, .. }| {
+            metrics::REFUSALS.with_label_values(&["host_memory"]).inc();
+            let [wanted, free, limit] = [wanted, limit.saturating_sub(used), limit].map(Size);
+            CudaCode::MemoryAllocation.error(format!(
+                "out of host memory: {wanted} is needed, and the server has {free} free of its budget of {limit}; free \
+                 some, or give simgpud a larger --host-memory"
+            ))
+        });
+        Self { memory, overrun: Notify::new() }
+    }
+
+    /// There is an eighth to spare, so that nobody's session ends only because others have allocated the whole budget.
+    pub fn is_overrun(&self) -> bool {
+        self.memory.used() > self.memory.limit.saturating_add(self.memory.limit / 8)
+    }
+
+    /// Called when what is counted has grown unasked.
+    pub fn check(&self) {
+        if self.is_overrun() {
+            self.overrun.notify_one();
+        }
+    }
+
+    pub async fn overrun(&self) {
+        self.overrun.notified().await;
+    }
+}

@@ -1,0 +1,140 @@
+//! What a session holds of its devices, of its tenant's quotas and of the host.
+
+use std::os::fd::OwnedFd;
+
+use simgpu_ipc::engine::Grant;
+use simgpu_proto::{Error, v1};
+
+use super::Session;
+use crate::host::Host;
+use crate::lock;
+use crate::meter::Charge;
+use crate::pools::{Seat, Share};
+use crate::tenant::Tenant;
+
+/// The [`Grant::device`] of pinned memory, which takes nothing from a card.
+const PINNED: u32 = u32::MAX;
+/// What a session with an idle engine costs the host.
+const BASE_BYTES: u64 = 2 << 20;
+
+/// What a session needs before it has devices, and holds while it waits for them.
+pub struct Admission {
+    _session: Charge,
+    _base: Charge,
+}
+
+impl Admission {
+    pub fn new(tenant: &Tenant, host: &Host) -> Result<Self, Error> {
+        let _session = Charge::take(1, [&tenant.sessions])?;
+        Ok(Self { _session, _base: Charge::take(BASE_BYTES, [&host.memory])? })
+    }
+}
+
+pub struct Holdings {
+    _admission: Admission,
+    pinned: Charge,
+    /// What its processes have been seen to take beyond the rest.
+    excess: Charge,
+    /// What the engine shares with the client, if anything.
+    pub shared_file: Option<OwnedFd>,
+    /// Last, so that the next session on an exclusive device finds all else given back.
+    shares: Vec<Share>,
+}
+
+impl Holdings {
+    pub fn new(
+        admission: Admission,
+        seats: Vec<Seat>,
+        shared_file: Option<OwnedFd>,
+        tenant: &Tenant,
+        host: &Host,
+    ) -> Self {
+        Self {
+            _admission: admission,
+            pinned: Charge::on([&tenant.device_memory, &host.memory]),
+            excess: Charge::on([&host.memory]),
+            shared_file,
+            shares: seats.into_iter().map(|seat| Share::new(seat, &tenant.device_memory, &host.memory)).collect(),
+        }
+    }
+
+    fn share(&mut self, device: u32) -> Result<&mut Share, Error> {
+        let index = simgpu_proto::device_index(device, self.shares.len())?;
+        Ok(&mut self.shares[index])
+    }
+}
+
+/// Memory that a command needs.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    Device { device: u32, bytes: u64 },
+    Pinned(u64),
+}
+
+impl Session {
+    /// Fails once the session has ended.
+    pub(super) fn with_holdings<T>(
+        &self,
+        use_them: impl FnOnce(&mut Holdings) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        match &mut *lock(&self.holdings) {
+            Some(holdings) => use_them(holdings),
+            None => Err(self.check().expect_err("only a session that has ended holds nothing")),
+        }
+    }
+
+    pub(super) fn try_reserve(&self, need: Need) -> Result<Grant, Error> {
+        self.with_holdings(|holdings| match need {
+            Need::Device { device, bytes } => {
+                holdings.share(device)?.reserve(bytes).map(|()| Grant { device, bytes, source: 0 })
+            }
+            Need::Pinned(bytes) => {
+                // Unless it is shared, the engine holds it twice, to tell what has changed.
+                let bytes = bytes.saturating_mul(if holdings.shared_file.is_some() { 1 } else { 2 });
+                holdings.pinned.grow(bytes).map(|()| Grant { device: PINNED, bytes, source: 0 })
+            }
+        })
+    }
+
+    /// The engine no longer uses this.
+    pub(super) fn release(&self, grant: Grant) {
+        self.modules.remove(grant.source);
+        let _ = self.with_holdings(|holdings| {
+            let charge =
+                if grant.device == PINNED { &mut holdings.pinned } else { &mut holdings.share(grant.device)?.memory };
+            charge.shrink(grant.bytes);
+            Ok(())
+        });
+    }
+
+    /// What is free is what the session could have, so a program that sizes its work by it fits its quota too.
+    pub(super) fn memory_info(&self, device: u32) -> Result<v1::GetMemoryInfoResponse, Error> {
+        self.with_holdings(|holdings| {
+            let share = holdings.share(device)?;
+            let total_bytes = share.properties().total_memory_bytes;
+            Ok(v1::GetMemoryInfoResponse { free_bytes: share.memory.room(), total_bytes })
+        })
+    }
+
+    /// The memory held on each device.
+    pub fn used_bytes(&self) -> Vec<u64> {
+        let used = |holdings: &mut Holdings| Ok(holdings.shares.iter().map(|share| share.memory.amount()).collect());
+        self.with_holdings(used).unwrap_or_default()
+    }
+
+    /// Tells the host's budget what the session's processes really hold.
+    #[expect(dead_code, reason = "the scheduler is to call it")]
+    pub fn note_resident(&self, engine_bytes: u64, compiler_bytes: u64) {
+        let _ = self.with_holdings(|holdings| {
+            let devices: u64 = holdings.shares.iter().map(|share| share.memory.amount()).sum();
+            let granted = BASE_BYTES + devices + holdings.pinned.amount();
+            holdings.excess.set(engine_bytes.saturating_sub(granted) + compiler_bytes);
+            Ok(())
+        });
+        self.facilities.host.check();
+    }
+
+    pub fn excess_bytes(&self) -> u64 {
+        self.with_holdings(|holdings| Ok(holdings.excess.amount())).unwrap_or(0)
+    }
+}
