@@ -9,7 +9,7 @@ use tonic::Status;
 use tonic::codec::{DecodeBuf, Decoder};
 use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
-use crate::v1::AttachRequest;
+use crate::v1::{AttachRequest, SubmitJobRequest};
 use crate::wire::MAX_FIELDS;
 
 #[derive(Default)]
@@ -37,8 +37,9 @@ impl<U: Message + Default + 'static> Decoder for Bounded<U> {
     type Error = Status;
 
     fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
-        // Lists are found only at the top of a request, and a batch holds commands that hold requests.
-        let depth = if TypeId::of::<U>() == TypeId::of::<AttachRequest>() { 2 } else { 0 };
+        // Lists are found only at the top of a request, but for a batch's commands and a job's launches.
+        let nested = [TypeId::of::<AttachRequest>(), TypeId::of::<SubmitJobRequest>()];
+        let depth = if nested.contains(&TypeId::of::<U>()) { 2 } else { 0 };
         // A field takes two bytes at least, so a short message is not read twice.
         if message.remaining() > 2 * MAX_FIELDS && count_fields(message.chunk(), depth) > MAX_FIELDS {
             return Err(Status::out_of_range(format!("a message has at most {MAX_FIELDS} fields; send it in parts")));

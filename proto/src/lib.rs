@@ -23,6 +23,7 @@ mod commands;
 mod error;
 #[cfg(feature = "files")]
 pub mod files;
+pub mod job;
 pub mod launch;
 pub mod mirror;
 pub mod names;
