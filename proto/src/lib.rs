@@ -47,6 +47,12 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The metadata key that carries a session's id.
 pub const SESSION_METADATA: &str = "simgpu-session";
 
+/// The metadata key that makes a command's plain RPC safe to send again.
+pub const CALL_METADATA: &str = "simgpu-call";
+
+/// The metadata key by which a proxy picks one of its daemons.
+pub const NODE_METADATA: &str = "simgpu-node";
+
 /// What a daemon prints before its address when it is ready.
 pub const READY_PREFIX: &str = "listening on ";
 
@@ -86,6 +92,8 @@ pub mod wire {
     pub const MAX_COPY_BYTES: usize = 2 << 20;
     /// The size of copy command that is fastest.
     pub const COPY_CHUNK_BYTES: usize = 256 << 10;
+    /// How many of a session's plain RPCs may have [`CALL_METADATA`](super::CALL_METADATA) at once.
+    pub const CALL_SLOTS: usize = 16;
     /// HTTP/2's largest frame.
     pub const MAX_FRAME_BYTES: u32 = 1 << 20;
     /// HTTP/2's window for one stream.

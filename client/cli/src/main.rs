@@ -1,18 +1,28 @@
 //! The `simgpu` command.
 
+mod admin;
 mod child;
 mod compiler;
 mod environment;
 mod layout;
 mod needs;
+mod progress;
 mod run;
+mod server;
+mod smi;
+mod table;
+mod text;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
-use simgpu::{Address, Capability, SERVER_VARIABLE};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use simgpu::Capability;
+use simgpu::proto::files::Time;
 
-/// The exit status when simgpu itself fails, as with `env` and `timeout`. Any other is the program's.
+use crate::server::Server;
+
+/// The exit status when `run` or `env` itself fails, as with `timeout`. Any other is the program's.
 const OWN_FAILURE: u8 = 125;
 
 /// Runs CUDA programs on simulated GPUs.
@@ -32,6 +42,7 @@ Examples:
   simgpu run --device gtx480:2 -- ./program    run on two GeForce GTX 480
   simgpu run -- make test                      nvcc links dynamically under it, and what it builds can run
   simgpu run --server gpus:50051 -- ./program  use a shared simgpud
+  simgpu run --server https://gpus --token-file token --pool reserved -- ./program
 
 The exit status is the program's; 125 if simgpu fails; 126 or 127 if the program cannot be started.")]
     Run(run::Run),
@@ -43,48 +54,102 @@ Example:
   eval \"$(simgpu env)\"
   nvcc saxpy.cu && ./a.out")]
     Env(Target),
+
+    /// Show a daemon's GPUs, sessions, queue and quotas
+    #[command(after_help = "\
+Examples:
+  simgpu smi                               the daemon in $SIMGPU_SERVER, or on this machine
+  simgpu smi --watch                       again each second
+  simgpu smi --json | jq '.devices[].used_bytes'
+  simgpu smi --topology --id 0             GPU 0's clusters, multiprocessors and cores
+  simgpu smi --card gtx480                 the same for a built-in card, with no daemon")]
+    Smi(smi::Smi),
+
+    /// End a session, drain a GPU, or make one fail
+    #[command(after_help = "\
+Examples:
+  simgpu admin end 17
+  simgpu admin drain 1 --wait && simgpu admin undrain 1
+  simgpu admin inject 0 device-lost && simgpu admin clear 0")]
+    Admin(admin::Admin),
+
+    /// Print a script with which a shell completes simgpu's commands and options
+    #[command(after_help = "\
+Examples:
+  simgpu completions bash > ~/.local/share/bash-completion/completions/simgpu
+  simgpu completions fish > ~/.config/fish/completions/simgpu.fish
+  simgpu completions zsh > \"${fpath[1]}/_simgpu\"")]
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Which GPUs to use.
 #[derive(Args)]
 struct Target {
-    /// A card such as k20x, gtx480 or p100, or a card file; may be repeated [default: k20x, or all that the server has]
+    /// A card such as k20x, gtx480 or p100, or a card file; may be repeated [default: k20x, or what the server's pool gives]
     #[arg(long = "device", value_name = "CARD[:COUNT]")]
     devices: Vec<String>,
-
-    /// A running simgpud: HOST:PORT, http://HOST:PORT or unix:PATH. SIMGPU_TOKEN holds its token, if it needs one
-    #[arg(long, value_name = "ADDR", env = SERVER_VARIABLE)]
-    server: Option<String>,
 
     /// The compute capability that programs are told [default: the card's, or 7.5 to a program that compiles its
     /// kernels as it runs]
     #[arg(long, value_name = "native|X.Y", value_parser = capability)]
     compute_capability: Option<Capability>,
+
+    /// The server's pool to take them from [default: $SIMGPU_POOL, or the server's default]
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+
+    /// What `simgpu smi` shows for the session [default: $SIMGPU_LABEL, or the program's name]
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+
+    /// Give up after waiting this long for an exclusive pool [default: $SIMGPU_QUEUE_TIMEOUT, or never]
+    #[arg(long, value_name = "SECONDS")]
+    queue_timeout: Option<Time>,
+
+    #[command(flatten)]
+    server: Server,
 }
 
 fn capability(text: &str) -> Result<Capability, String> {
     text.parse().map_err(|error: simgpu::Error| error.message)
 }
 
-impl Target {
-    /// An empty `SIMGPU_SERVER` counts as none.
-    fn server(&self) -> anyhow::Result<Option<Address>> {
-        let address = self.server.as_deref().filter(|text| !text.is_empty()).map(str::parse::<Address>);
-        Ok(match address.transpose().map_err(|error| anyhow::anyhow!(error.message))? {
-            // The program may change its directory.
-            Some(Address::Unix(path)) => Some(Address::Unix(std::path::absolute(path)?)),
-            other => other,
-        })
-    }
-}
-
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    let failure = if matches!(command, Command::Run(_) | Command::Env(_)) { OWN_FAILURE } else { 1 };
+    let done = |()| ExitCode::SUCCESS;
+    let outcome = match command {
         Command::Run(run) => run.run().map(child::end_like),
-        Command::Env(target) => environment::print(&target).map(|()| ExitCode::SUCCESS),
+        Command::Env(target) => environment::print(&target).map(done),
+        Command::Smi(smi) => smi.run().map(done),
+        Command::Admin(admin) => admin.run().map(done),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "simgpu", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(done)
+        }
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("simgpu: {error:#}");
-        ExitCode::from(error.downcast_ref().map_or(OWN_FAILURE, child::CannotStart::exit_status))
+        // A reader such as `head` has had all that it wants.
+        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            complain(&error);
+        }
+        ExitCode::from(error.downcast_ref().map_or(failure, child::CannotStart::exit_status))
     })
+}
+
+/// Unlike `print!`, this does not panic at a closed pipe.
+fn print(text: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout();
+    stdout.write_all(text.as_bytes())?;
+    Ok(stdout.flush()?)
+}
+
+fn complain(error: &anyhow::Error) {
+    // CUDA's name for an error means nothing here.
+    let sentence = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref::<simgpu::Error>().map_or_else(|| cause.to_string(), |error| error.message.clone())
+    };
+    let message = error.chain().map(sentence).collect::<Vec<_>>().join(": ");
+    eprintln!("simgpu: {}", message.lines().map(text::plain).collect::<Vec<_>>().join("\n"));
 }

@@ -6,11 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use simgpu::PrivateDaemon;
 
 use crate::child::Signals;
+use crate::environment::Daemon;
 use crate::layout::Layout;
 use crate::{Target, compiler, environment, needs};
 
@@ -45,14 +46,15 @@ impl Run {
         let settings: Vec<String> =
             timeout.into_iter().chain(self.bounds.iter().map(|kind| format!("--bounds={kind}"))).collect();
         let (daemon, folder);
-        let variables = if let Some(server) = self.target.server()? {
+        let variables = if let Some(server) = self.target.server.address()? {
             ensure!(settings.is_empty(), "{server} has its own settings: give {} to simgpud", settings.join(" "));
-            environment::variables(&layout, &self.target, &server, &self.target.devices)?
+            environment::variables(&layout, &self.target, Daemon::Shared(&server))?
         } else {
+            ensure!(self.target.pool.is_none(), "only a server has pools: name one with --server");
             let mut simgpud = Command::new(layout.daemon()?);
             simgpud.args(self.target.devices.iter().map(|device| format!("--device={device}"))).args(settings);
-            daemon = PrivateDaemon::start(signals.unblocked(&mut simgpud)).map_err(|error| anyhow!(error.message))?;
-            environment::variables(&layout, &self.target, daemon.address(), &[])?
+            daemon = PrivateDaemon::start(signals.unblocked(&mut simgpud))?;
+            environment::variables(&layout, &self.target, Daemon::Private(daemon.address()))?
         };
 
         if program.extension().is_some_and(|extension| extension == "cu") {

@@ -1,11 +1,12 @@
 //! A connection to a daemon with no session: for seeing and steering it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prost::Message;
 use simgpu_proto::v1;
 
-use crate::link::{Link, OpenLink, Rpc};
+use crate::link::{Connecting, OpenLink, Rpc};
 use crate::op::OnLink;
 use crate::{Op, Options, Result};
 
@@ -27,19 +28,17 @@ pub struct Client(Arc<OpenLink>);
 impl Client {
     /// Connects. What `options` say about sessions is ignored.
     pub fn connect(options: Options) -> impl Op<Client> {
-        Self::connect_with(Ok(options))
+        Connecting(Ok(options), Self::connected)
     }
 
     /// Connects as [`Options::from_env`] describes it.
     pub fn from_env() -> impl Op<Client> {
-        Self::connect_with(Options::from_env())
+        Connecting(Options::from_env(), Self::connected)
     }
 
-    fn connect_with(options: Result<Options>) -> impl Op<Client> {
-        crate::session::OnThread(move || {
-            let options = options?;
-            Ok(Self(Arc::new(OpenLink(Link::connect(&options)?))))
-        })
+    async fn connected(link: OpenLink, _: Options) -> Result<Client> {
+        link.0.connected(|_| Ok(())).await?;
+        Ok(Self(Arc::new(link)))
     }
 
     /// The daemon's devices, and the sessions, queue and quotas that this tenant may see.
@@ -82,6 +81,11 @@ impl Client {
     /// Starts a call that streams either way.
     pub(crate) fn start(&self, method: &'static str) -> Result<Rpc> {
         self.0.0.start(method)
+    }
+
+    /// Waits, in a way that suits both a task and a blocked thread.
+    pub(crate) async fn pause(&self, time: Duration) -> Result<()> {
+        self.0.0.pause(time).await
     }
 
     /// Makes an operation of a future that waits for nothing but this client's calls.

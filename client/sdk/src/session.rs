@@ -1,19 +1,17 @@
 //! A session: one client's devices and all that it holds on them.
 
 use std::hash::{BuildHasher, RandomState};
+use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 use std::time::Duration;
 
-use futures_channel::oneshot;
-use simgpu_proto::v1::{self, OpenSessionRequest, OpenSessionResponse};
-use simgpu_proto::{Call, FIRST_SERVER_HANDLE};
+use simgpu_proto::v1::{self, OpenSessionRequest};
+use simgpu_proto::{Bytes, Call, FIRST_SERVER_HANDLE};
 
-use crate::link::{Link, OpenLink};
+use crate::link::{Connecting, Link, OpenLink};
 use crate::op::OnLink;
 use crate::options::NoticeHandler;
 use crate::shared::SharedMemory;
@@ -23,6 +21,8 @@ use crate::{Address, CudaCode, Device, Op, Options, Result};
 ///
 /// Clones share the session. It ends when they and everything made from them have been dropped: the daemon then
 /// stops its kernels and frees its memory. It cannot be used in the child of a `fork`.
+///
+/// If a TCP connection is lost, calls wait while the session resumes on another, and each still runs once.
 #[derive(Clone)]
 pub struct Session(pub(crate) Arc<Shared>);
 
@@ -37,14 +37,14 @@ pub(crate) struct Shared {
 }
 
 impl Session {
-    /// Connects and opens a session.
+    /// Connects and opens a session. If its pool is exclusive and full, this waits its turn: drop the future to give up.
     pub fn open(options: Options) -> impl Op<Session> {
-        OnThread(|| open(options))
+        Connecting(Ok(options), open)
     }
 
     /// Opens a session as [`Options::from_env`] describes it.
     pub fn from_env() -> impl Op<Session> {
-        OnThread(|| open(Options::from_env()?))
+        Connecting(Options::from_env(), open)
     }
 
     /// The session's devices, in order.
@@ -58,6 +58,16 @@ impl Session {
             CudaCode::InvalidDevice
                 .error(format!("there is no device {index}: the session has {}", self.devices().len()))
         })
+    }
+
+    /// What the daemon has granted: the session's number, tenant and pool, and its limits.
+    pub fn info(&self) -> &v1::Session {
+        &self.0.info
+    }
+
+    /// Ends the session now, though clones and handles remain. What is in progress fails, as does every later call.
+    pub fn close(&self) {
+        self.link().close();
     }
 
     /// Every device address lies in this range.
@@ -77,12 +87,12 @@ impl Session {
 
     /// Writes device memory now, ahead of all queued work.
     pub fn write_changes(&self, request: v1::WriteChangesRequest) -> impl Op<v1::WriteChangesResponse> {
-        self.op(self.link().unary("WriteChanges", request))
+        self.op(self.link().unary("GpuService/WriteChanges", request))
     }
 
     /// Fetches what the devices have changed in mirrored memory, ahead of all queued work.
     pub fn read_changes(&self, from_address: u64) -> impl Op<v1::ReadChangesResponse> {
-        self.op(self.link().unary("ReadChanges", v1::ReadChangesRequest { from_address }))
+        self.op(self.link().unary("GpuService/ReadChanges", v1::ReadChangesRequest { from_address }))
     }
 
     /// How long the daemon lets a kernel run, if it sets a limit.
@@ -135,45 +145,26 @@ impl Session {
     }
 }
 
-fn open(options: Options) -> Result<Session> {
-    let link = OpenLink(Link::connect(&options)?);
-    let Options { address, devices, on_notice, .. } = options;
-    let shared_memory_key = if matches!(address, Address::Unix(_)) { RandomState::new().hash_one(()) } else { 0 };
-    let request = OpenSessionRequest { devices, shared_memory_key, ..Default::default() };
-    let opened: OpenSessionResponse = link.0.block_on(link.0.unary("OpenSession", request))?;
-    let info = opened.session.unwrap_or_default();
-    link.0.attach(&info.id)?;
-    let resets = info.devices.iter().map(|_| AtomicU64::new(0)).collect();
-    let shared_memory = SharedMemory::open(&info, shared_memory_key);
+async fn open(link: OpenLink, mut options: Options) -> Result<Session> {
+    let random = || RandomState::new().hash_one(());
+    // Over a Unix socket, a connection is lost only when one end has died.
+    let local = matches!(options.address, Address::Unix(_));
+    let shared_memory_key = if local { random() } else { 0 };
+    let request = OpenSessionRequest {
+        devices: mem::take(&mut options.devices),
+        shared_memory_key,
+        pool: mem::take(&mut options.pool),
+        label: mem::take(&mut options.label),
+        resumable: !local,
+        request_key: if local { Bytes::new() } else { [random(), random()].map(u64::to_le_bytes).concat().into() },
+    };
+    let info = link.0.open(request, &mut options).await?;
     Ok(Session(Arc::new(Shared {
         link,
+        resets: info.devices.iter().map(|_| AtomicU64::new(0)).collect(),
+        shared_memory: SharedMemory::open(&info, shared_memory_key),
         info,
-        resets,
-        shared_memory,
         handles: AtomicU64::new(0),
-        on_notice: on_notice.into(),
+        on_notice: options.on_notice.into(),
     })))
-}
-
-pub(crate) struct OnThread<F>(pub F);
-
-impl<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static> Op<T> for OnThread<F> {
-    fn wait(self) -> Result<T> {
-        self.0()
-    }
-}
-
-impl<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static> IntoFuture for OnThread<F> {
-    type Output = Result<T>;
-    type IntoFuture = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
-
-    /// Looking up a name and connecting both block, so they get a thread.
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async {
-            let failed = |cause: String| CudaCode::OperatingSystem.error(format!("cannot connect: {cause}"));
-            let (sender, receiver) = oneshot::channel();
-            thread::Builder::new().spawn(|| _ = sender.send(self.wait())).map_err(|cause| failed(cause.to_string()))?;
-            receiver.await.map_err(|cause| failed(cause.to_string()))?
-        })
-    }
 }

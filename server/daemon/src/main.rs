@@ -15,6 +15,7 @@ mod log;
 mod meter;
 mod metrics;
 mod pools;
+mod retries;
 mod service;
 mod session;
 mod sessions;

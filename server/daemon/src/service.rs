@@ -55,7 +55,8 @@ impl Service {
     /// Any command, as a plain RPC.
     async fn call<C: Call>(&self, request: Request<C>) -> Answer<C::Response> {
         let session = self.0.visit(&request)?;
-        let reply = session.call(request.into_inner().into()).await?;
+        let (metadata, _, request) = request.into_parts();
+        let reply = session.call_once(&metadata, request.into()).await?;
         Ok(Response::new(C::response(reply)?))
     }
 
@@ -70,7 +71,13 @@ impl Service {
                 opened = opening => drop(sender.send(opened.map(|session| News::Session(session.description.clone())))),
             }
         });
-        let respond = |news: Result<News, simgpu_proto::Error>| Ok(v1::QueueSessionResponse { news: Some(news?) });
+        let sessions = self.0.clone();
+        let respond = move |news: Result<News, simgpu_proto::Error>| match news {
+            Ok(news) => Ok(v1::QueueSessionResponse { news: Some(news) }),
+            // Having no details, it tells the client to try again, when a proxy may pick another daemon.
+            Err(error) if sessions.drain.phase() == Phase::Closed => Err(Status::unavailable(error.message)),
+            Err(error) => Err(error.into()),
+        };
         Box::pin(WatchStream::from_changes(receiver).map(respond))
     }
 }
@@ -114,7 +121,12 @@ macro_rules! implement_service {
             type AttachStream = Responses;
 
             async fn attach(&self, request: Request<Streaming<v1::AttachRequest>>) -> Answer<Responses> {
-                Ok(Response::new(attach::start(self.0.visit(&request)?, request.into_inner())?))
+                Ok(Response::new(attach::start(self.0.visit(&request)?, request.into_inner()).await?))
+            }
+
+            async fn acknowledge(&self, request: Request<v1::AcknowledgeRequest>) -> Answer<v1::AcknowledgeResponse> {
+                self.0.visit(&request)?.mailbox.acknowledge(request.get_ref().received);
+                Ok(Response::new(v1::AcknowledgeResponse {}))
             }
 
             $(async fn $method(&self, request: Request<v1::$request>) -> Answer<v1::$response> {

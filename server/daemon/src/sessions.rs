@@ -19,6 +19,7 @@ use crate::drain::Drain;
 use crate::host::Host;
 use crate::meter::{Charge, Meter};
 use crate::pools::Pools;
+use crate::retries::Retries;
 use crate::session::{Admission, Facilities, Holdings, Opening, Session, Visit};
 use crate::{lock, metrics, random_hex};
 
@@ -41,6 +42,7 @@ pub struct Sessions {
     /// How many have not ended.
     living: watch::Sender<usize>,
     opened: AtomicU64,
+    retries: Retries,
 }
 
 impl Sessions {
@@ -74,6 +76,7 @@ impl Sessions {
             known: Mutex::default(),
             living: watch::Sender::new(0),
             opened: AtomicU64::new(0),
+            retries: Retries::default(),
         });
         tokio::spawn(sessions.clone().relieve_host());
         tokio::spawn(sessions.clone().follow_tokens());
@@ -82,6 +85,17 @@ impl Sessions {
 
     /// Waits its turn at an exclusive pool, and tells `on_place` how that goes. Dropping the future gives up.
     pub async fn open(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &v1::OpenSessionRequest,
+        on_place: impl FnMut(u32),
+    ) -> Result<Arc<Session>, Error> {
+        self.retries
+            .open_once(&caller.tenant.name, &request.request_key, self.open_new(caller, request, on_place))
+            .await
+    }
+
+    async fn open_new(
         self: &Arc<Self>,
         caller: &Caller,
         request: &v1::OpenSessionRequest,

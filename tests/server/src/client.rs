@@ -147,7 +147,9 @@ impl Client {
     /// Ends the batch.
     pub fn flush(&mut self) {
         if !self.batch.is_empty() {
-            let _ = self.outgoing.send(v1::AttachRequest { commands: std::mem::take(&mut self.batch) });
+            let _ = self
+                .outgoing
+                .send(v1::AttachRequest { commands: std::mem::take(&mut self.batch), ..Default::default() });
         }
     }
 

@@ -1,11 +1,9 @@
 //! Every call about a job can be repeated, so a restart of its daemon need not reach the caller.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use prost::Message;
 
-use crate::session::OnThread;
 use crate::{Client, Error, Op, Result};
 
 /// How long a daemon may stay out of reach.
@@ -16,7 +14,7 @@ const GRPC_UNAVAILABLE: i32 = 14;
 
 /// Spaces out the tries of one operation.
 pub(super) struct Retry {
-    blocking: bool,
+    client: Client,
     failing_since: Option<Instant>,
 }
 
@@ -27,11 +25,7 @@ impl Retry {
         if error.grpc_code != GRPC_UNAVAILABLE || failing > PATIENCE {
             return Err(error);
         }
-        let pause = OnThread(move || {
-            thread::sleep(failing.clamp(FIRST_PAUSE, LONGEST_PAUSE));
-            Ok(())
-        });
-        if self.blocking { pause.wait() } else { pause.await }
+        self.client.pause(failing.clamp(FIRST_PAUSE, LONGEST_PAUSE)).await
     }
 
     /// The daemon has answered, so the next failure gets the full patience.
@@ -56,28 +50,9 @@ impl Retry {
     }
 }
 
-/// An operation that may pause, which a blocked thread and a task do differently.
-pub(super) struct Retrying<'a, F>(&'a Client, F);
-
-pub(super) fn retrying<T, W, F>(client: &Client, work: F) -> Retrying<'_, F>
+pub(super) fn retrying<T, W>(client: &Client, work: impl FnOnce(Retry) -> W) -> impl Op<T>
 where
-    F: FnOnce(Retry) -> W + Send,
     W: Future<Output = Result<T>> + Send,
 {
-    Retrying(client, work)
-}
-
-impl<W: Future, F: FnOnce(Retry) -> W> IntoFuture for Retrying<'_, F> {
-    type Output = W::Output;
-    type IntoFuture = W;
-
-    fn into_future(self) -> W {
-        self.1(Retry { blocking: false, failing_since: None })
-    }
-}
-
-impl<T, W: Future<Output = Result<T>> + Send, F: FnOnce(Retry) -> W + Send> Op<T> for Retrying<'_, F> {
-    fn wait(self) -> Result<T> {
-        self.0.op(self.1(Retry { blocking: true, failing_since: None })).wait()
-    }
+    client.op(work(Retry { client: client.clone(), failing_since: None }))
 }

@@ -52,14 +52,14 @@ impl Link {
         Ok(())
     }
 
-    fn run(&self, call: u64, function: HostFunction, status: Result<()>) {
+    fn run(self: &Arc<Self>, call: u64, function: HostFunction, status: Result<()>) {
         let stream_waits = status.is_ok();
         // The panic has been reported, and the stream must go on.
         let _ = catch_unwind(AssertUnwindSafe(|| function(status)));
         if stream_waits {
             // It fails only with the link, which every other call reports.
             let _: Result<CompleteHostFunctionResponse> =
-                self.block_on(self.unary("CompleteHostFunction", CompleteHostFunctionRequest { call }));
+                self.block_on(self.unary("GpuService/CompleteHostFunction", CompleteHostFunctionRequest { call }));
         }
     }
 }

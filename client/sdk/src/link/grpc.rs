@@ -9,14 +9,18 @@ use std::task::{Context, Poll, Waker, ready};
 
 use h2::client::{Connection, ResponseFuture, SendRequest};
 use h2::{Ping, PingPong, RecvStream, SendStream};
-use http::{HeaderMap, HeaderValue, Request};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use prost::Message;
 use prost::bytes::{Buf, Bytes, BytesMut};
-use simgpu_proto::{SESSION_METADATA, wire};
+use simgpu_proto::{CALL_METADATA, SESSION_METADATA, wire};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::{Code, Status};
 
-use super::socket::{Io, Socket};
-use crate::{Address, CudaCode, Error, Result};
+use super::recovery::Break;
+use super::socket::Socket;
+use crate::{CudaCode, Error};
+
+type Result<T, E = Break> = std::result::Result<T, E>;
 
 /// Each message follows a flag for compression and a big-endian length.
 pub(super) const PREFIX_BYTES: usize = 5;
@@ -28,7 +32,7 @@ pub(super) fn seal(message: &mut [u8]) {
 }
 
 /// A message behind its prefix.
-pub(super) fn framed(message: &impl Message) -> Result<Vec<u8>> {
+pub(super) fn framed(message: &impl Message) -> Result<Vec<u8>, Error> {
     let mut bytes = vec![0; PREFIX_BYTES];
     message.encode(&mut bytes).map_err(broken)?;
     seal(&mut bytes);
@@ -39,61 +43,63 @@ pub(super) fn broken(cause: impl Display) -> Error {
     CudaCode::DevicesUnavailable.error(format!("the connection to simgpud failed: {cause}"))
 }
 
+fn lost(cause: impl Display) -> Break {
+    Break::Lost(cause.to_string())
+}
+
+/// A socket, with or without TLS.
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+/// One connection.
 pub(super) struct Channel {
-    connection: Connection<Io>,
+    pub socket: Arc<Socket>,
+    connection: Connection<Box<dyn Transport>>,
     requests: SendRequest<Bytes>,
     pings: PingPong,
-    authority: String,
+    /// `SCHEME://AUTHORITY`.
+    origin: String,
     metadata: HeaderMap,
 }
 
 impl Channel {
-    pub fn new(socket: Arc<Socket>, address: &Address, token: Option<&str>) -> Result<Self> {
+    pub fn new(
+        socket: Arc<Socket>,
+        transport: Box<dyn Transport>,
+        origin: String,
+        metadata: HeaderMap,
+    ) -> Result<Self> {
         let handshake = h2::client::Builder::new()
             .max_frame_size(wire::MAX_FRAME_BYTES)
             .initial_window_size(wire::STREAM_WINDOW_BYTES)
             .initial_connection_window_size(wire::CONNECTION_WINDOW_BYTES)
             .enable_push(false)
-            .handshake(Io(socket));
+            .handshake(transport);
         // The handshake only writes a few bytes to an empty socket.
         let Poll::Ready(shaken) = pin!(handshake).poll(&mut Context::from_waker(Waker::noop())) else {
-            return Err(broken("the socket takes no data"));
+            return Err(lost("the socket takes no data"));
         };
-        let (requests, mut connection) = shaken.map_err(broken)?;
+        let (requests, mut connection) = shaken.map_err(lost)?;
         let pings = connection.ping_pong().expect("a new connection has its pings");
-        let authority = match address {
-            Address::Tcp(authority) => authority.clone(),
-            Address::Unix(_) => "localhost".to_owned(),
-        };
-        let mut channel = Self { connection, requests, pings, authority, metadata: HeaderMap::new() };
-        if let Some(token) = token {
-            channel.add_secret("authorization", &format!("Bearer {}", token.trim()))?;
-        }
-        Ok(channel)
+        Ok(Self { socket, connection, requests, pings, origin, metadata })
     }
 
     /// Makes later calls part of this session.
-    pub fn join(&mut self, session: &str) -> Result<()> {
-        self.add_secret(SESSION_METADATA, session)
+    pub fn join(&mut self, session: HeaderValue) {
+        self.metadata.insert(SESSION_METADATA, session);
     }
 
-    pub fn add_secret(&mut self, key: &'static str, secret: &str) -> Result<()> {
-        let mut value = HeaderValue::from_str(secret)
-            .map_err(|_| CudaCode::InvalidValue.error(format!("the value for {key} holds control characters")))?;
-        value.set_sensitive(true);
-        self.metadata.insert(key, value);
-        Ok(())
-    }
-
-    pub fn start(&mut self, method: &str) -> Result<Exchange> {
-        let mut request = Request::post(format!("http://{}/simgpu.v1.{method}", self.authority))
+    /// Starts `SERVICE/METHOD`, with `number` as its `simgpu-call`.
+    pub fn start(&mut self, method: &str, number: Option<&str>) -> Result<Exchange> {
+        let request = Request::post(format!("{}/simgpu.v1.{method}", self.origin))
             .header("content-type", "application/grpc")
-            .header("te", "trailers")
-            .body(())
-            .map_err(broken)?;
+            .header("te", "trailers");
+        let request = number.into_iter().fold(request, |request, number| request.header(CALL_METADATA, number));
+        let mut request = request.body(()).map_err(broken)?;
         request.headers_mut().extend(self.metadata.clone());
         // Each handle may have one request waiting for the server's limit on streams.
-        let (response, sender) = self.requests.clone().send_request(request, false).map_err(broken)?;
+        let (response, sender) = self.requests.clone().send_request(request, false).map_err(lost)?;
         Ok(Exchange { sender, response, body: None, unread: Bytes::new(), partial: BytesMut::new() })
     }
 
@@ -101,8 +107,8 @@ impl Channel {
     pub fn drive(&mut self, cx: &mut Context<'_>) -> Result<()> {
         match Pin::new(&mut self.connection).poll(cx) {
             Poll::Pending => Ok(()),
-            Poll::Ready(Ok(())) => Err(broken("the daemon has gone")),
-            Poll::Ready(Err(error)) => Err(broken(error)),
+            Poll::Ready(Ok(())) => Err(lost("the other end closed it")),
+            Poll::Ready(Err(error)) => Err(lost(error)),
         }
     }
 
@@ -137,25 +143,29 @@ impl Exchange {
                 return Poll::Ready(Ok(Some(message)));
             }
             let Some(body) = &mut self.body else {
-                let (head, body) = ready!(Pin::new(&mut self.response).poll(cx)).map_err(broken)?.into_parts();
+                let (head, body) = ready!(Pin::new(&mut self.response).poll(cx)).map_err(lost)?.into_parts();
                 if head.headers.contains_key("grpc-status") {
                     return Poll::Ready(ended(&head.headers));
                 } else if !head.status.is_success() {
-                    return Poll::Ready(Err(broken(format!("the server answered with HTTP {}", head.status))));
+                    return Poll::Ready(Err(refusal(head.status)));
                 }
                 self.body = Some(body);
                 continue;
             };
             match ready!(body.poll_data(cx)) {
-                Some(frame) => self.unread = frame.map_err(broken)?,
+                Some(frame) => self.unread = frame.map_err(lost)?,
                 None => {
-                    return body
-                        .poll_trailers(cx)
-                        .map(|trailers| ended(&trailers.map_err(broken)?.unwrap_or_default()));
+                    return body.poll_trailers(cx).map(|trailers| ended(&trailers.map_err(lost)?.unwrap_or_default()));
                 }
             }
-            body.flow_control().release_capacity(self.unread.len()).map_err(broken)?;
+            body.flow_control().release_capacity(self.unread.len()).map_err(lost)?;
         }
+    }
+
+    /// Skips to the end of the call.
+    pub fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        while ready!(self.poll_message(cx))?.is_some() {}
+        Poll::Ready(Ok(()))
     }
 
     fn next_message(&mut self) -> Result<Option<Bytes>> {
@@ -186,15 +196,26 @@ fn missing(start: &[u8]) -> Result<usize> {
 fn length(mut prefix: &[u8]) -> Result<usize> {
     match (prefix.get_u8(), prefix.get_u32() as usize) {
         (0, length @ ..=wire::MAX_MESSAGE_BYTES) => Ok(length),
-        _ => Err(broken("the server does not speak simgpu's protocol")),
+        _ => Err(broken("the server does not speak simgpu's protocol").into()),
     }
 }
 
+fn refusal(status: StatusCode) -> Break {
+    let cause = format!("the server answered with HTTP {status}");
+    // These are a proxy's, when it cannot reach the daemon.
+    if matches!(status.as_u16(), 502..=504) { lost(cause) } else { broken(cause).into() }
+}
+
 fn ended(trailers: &HeaderMap) -> Result<Option<Bytes>> {
-    match Status::from_header_map(trailers) {
-        Some(status) if status.code() == Code::Ok => Ok(None),
-        Some(status) if status.message().is_empty() => Err(broken(status.code())),
-        Some(status) => Err(status.into()),
-        None => Err(broken("a call ended without a status")),
+    let status = Status::from_header_map(trailers).ok_or_else(|| lost("a call ended without a status"))?;
+    let cause = if status.message().is_empty() { status.code().description() } else { status.message() };
+    match status.code() {
+        Code::Ok => Ok(None),
+        // Every error of the daemon's own has details.
+        Code::Unavailable | Code::Cancelled | Code::Internal | Code::Unknown if status.details().is_empty() => {
+            Err(lost(cause))
+        }
+        _ if status.message().is_empty() => Err(broken(cause).into()),
+        _ => Err(Error::from(status).into()),
     }
 }

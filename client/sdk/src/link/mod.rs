@@ -6,16 +6,22 @@
 //!   one, or when it is large or old. A chain of launches and its synchronize are thus one write.
 //! - A thread that blocks for an answer *leads*: it watches the socket itself, so that the answer wakes no other
 //!   thread. Others that block meanwhile *follow*, on a condition variable.
-//! - While nobody leads, a background thread watches the socket. It also sends a batch that was left behind, and
-//!   gives up on a daemon that has gone silent.
+//! - While nobody leads, a background thread watches the socket. It also sends a batch that was left behind, gives up
+//!   on a daemon that has gone silent, and makes each connection: the first, and those that resume the session.
 
+mod attached;
 mod background;
 mod callbacks;
+mod endpoint;
+mod exit;
 mod fork;
 mod grpc;
+mod opening;
 mod outbox;
+mod recovery;
 mod rpc;
 mod socket;
+mod tls;
 mod traffic;
 mod waiting;
 
@@ -25,19 +31,22 @@ use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
-use prost::Message;
+use http::HeaderValue;
 use simgpu_proto::Call;
 use simgpu_proto::v1::{command, notice};
 
 use self::background::Watch;
+use self::endpoint::Endpoint;
 use self::grpc::{Channel, broken};
+pub(crate) use self::opening::Connecting;
 use self::outbox::Outbox;
+use self::recovery::{Break, Recovery};
 pub(crate) use self::rpc::Rpc;
-use self::socket::Socket;
+use self::rpc::Slots;
 use self::traffic::{FULL_BATCH_BYTES, OnReply, Traffic};
 use self::waiting::Waiters;
 use crate::{CudaCode, Error, Options, Result};
@@ -47,7 +56,7 @@ const STALE_BATCH: Duration = Duration::from_micros(100);
 
 pub(crate) struct Link {
     state: Mutex<State>,
-    socket: Arc<Socket>,
+    endpoint: Endpoint,
     watch: Watch,
     outbox: Arc<Outbox>,
     /// Counts pumps. A blocked thread looks at its future again after each.
@@ -67,7 +76,19 @@ impl Drop for OpenLink {
     }
 }
 
-struct State {
+#[derive(Default)]
+pub(crate) struct State {
+    channel: Option<Channel>,
+    recovery: Recovery,
+    /// The session's id, for as long as the daemon may hold it for this link.
+    session: Option<HeaderValue>,
+    /// When the link fails, and with what, unless a session has been opened by then.
+    deadline: Option<(Instant, Error)>,
+    /// When the first caller that has paused is to be woken.
+    pause_ends: Option<Instant>,
+    /// How many calls are in progress, other than the session stream.
+    rpcs: usize,
+    slots: Slots,
     traffic: Traffic,
     /// Why the link has ended.
     failure: Option<Error>,
@@ -77,20 +98,13 @@ struct State {
 }
 
 impl Link {
-    pub fn connect(options: &Options) -> Result<Arc<Self>> {
-        let address = &options.address;
-        let socket = Arc::new(Socket::connect(address).map_err(|cause| {
-            let remedy = "start one, or run the program under `simgpu run`";
-            CudaCode::DevicesUnavailable.error(format!("cannot reach a simgpud at {address}: {cause}; {remedy}"))
-        })?);
+    /// It connects when the first call is made.
+    fn new(options: &Options) -> Result<OpenLink> {
         let outbox = Arc::<Outbox>::default();
-        let mut channel = Channel::new(socket.clone(), address, options.token.as_deref())?;
-        options.node.iter().try_for_each(|node| channel.add_secret("simgpu-node", node))?;
-        let traffic = Traffic::new(channel, outbox.clone());
         let link = Arc::new(Self {
-            state: Mutex::new(State { traffic, failure: None, batch_started: None, waiters: Waiters::default() }),
-            watch: Watch::new(&socket).map_err(broken)?,
-            socket,
+            state: Mutex::new(State { traffic: Traffic::new(outbox.clone()), ..State::default() }),
+            endpoint: Endpoint::new(options)?,
+            watch: Watch::new().map_err(broken)?,
             outbox,
             pumps: AtomicU64::new(0),
             pumped: Condvar::new(),
@@ -99,23 +113,7 @@ impl Link {
         });
         let watched = link.clone();
         background::spawn("simgpu-link", move || background::run(&watched)).map_err(broken)?;
-        Ok(link)
-    }
-
-    /// Opens the session stream. Commands may follow at once.
-    pub fn attach(&self, session: &str) -> Result<()> {
-        self.working()?.traffic.attach(session)
-    }
-
-    /// Makes a plain RPC, which does not queue behind the session stream.
-    pub async fn unary<R: Message + Default>(&self, method: &str, request: impl Message) -> Result<R> {
-        let answer = {
-            let mut state = self.working()?;
-            let answer = state.traffic.start_unary(method, &request)?;
-            self.pump(&mut state);
-            answer
-        };
-        R::decode(self.answer(answer).await??).map_err(broken)
+        Ok(OpenLink(link))
     }
 
     /// Adds a command to the batch now. The future, which must be polled for the batch to go out, gives its response.
@@ -167,19 +165,21 @@ impl Link {
     }
 
     /// Waits until the daemon has caught up enough to be sent more.
-    pub fn room(&self) -> impl Future<Output = Result<()>> {
-        poll_fn(move |cx| {
-            if !self.outbox.has_room() {
-                let mut state = self.working()?;
-                if !self.outbox.has_room() {
-                    if !self.is_blocking(cx) {
-                        state.waiters.for_room.push(cx.waker().clone());
-                    }
-                    return Poll::Pending;
-                }
+    pub async fn room(&self) -> Result<()> {
+        if self.outbox.has_room() { Ok(()) } else { self.until(|_| self.outbox.has_room().then_some(())).await }
+    }
+
+    pub async fn pause(&self, time: Duration) -> Result<()> {
+        let end = Instant::now() + time;
+        let over = |state: &mut State| {
+            let over = Instant::now() >= end;
+            if !over && state.pause_ends.is_none_or(|first| end < first) {
+                state.pause_ends = Some(end);
+                self.watch.alarm();
             }
-            Poll::Ready(Ok(()))
-        })
+            over.then_some(())
+        };
+        self.until(over).await
     }
 
     /// Fails if the link or the device has.
@@ -205,10 +205,10 @@ impl Link {
         self.process.check()
     }
 
-    /// Ends the link, and with it the session and the background thread.
+    /// Ends the link and its session, without waiting.
     pub fn close(&self) {
         if let Ok(mut state) = self.working() {
-            self.fail(&mut state, CudaCode::ContextIsDestroyed.error("the session is closed"));
+            self.end(&mut state, CudaCode::ContextIsDestroyed.error("the session is closed"));
         }
     }
 
@@ -252,21 +252,75 @@ impl Link {
         if state.batch_started.take().is_some() {
             self.watch.set_timer(false);
         }
-        match state.traffic.pump() {
-            Ok(()) => self.announce(state),
+        match state.traffic.pump(state.channel.as_mut()) {
+            Ok(()) => {
+                if state.traffic.attached.confirmed {
+                    state.recovery.answered();
+                }
+                self.announce(state);
+            }
+            Err(why) => self.lose(state, why),
+        }
+    }
+
+    /// Starts the session's stream on the present connection, if there is a session.
+    fn join(&self, state: &mut State) {
+        let Some(session) = state.session.clone() else { return };
+        let started = state.channel.as_mut().map(|channel| {
+            channel.join(session);
+            state.traffic.attached.start(channel)
+        });
+        if let Err(why) = started.unwrap_or_else(|| Err(Break::Lost("it closed as the session opened".to_owned()))) {
+            self.lose(state, why);
+        }
+    }
+
+    /// Gives up the connection, and the link too unless it can have another.
+    fn lose(&self, state: &mut State, mut why: Break) {
+        if state.failure.is_some() {
+            return;
+        }
+        if state.traffic.attached.confirmed {
+            state.recovery.answered();
+        }
+        if let Some(channel) = state.channel.take() {
+            if state.session.is_none() {
+                why = self.endpoint.explain(&channel.socket, why);
+            }
+            self.watch.remove_socket(&channel.socket);
+            channel.socket.shut();
+        }
+        state.traffic.attached.detach();
+        match state.recovery.broke(why, state.traffic.attached.progress() + state.slots.calls) {
+            Ok(()) => {
+                self.watch.alarm();
+                self.announce(state);
+            }
             Err(error) => self.fail(state, error),
         }
     }
 
+    /// Ends a link whose session is lost.
     fn fail(&self, state: &mut State, error: Error) {
-        state.traffic.abandon(state.failure.insert(Error { sticky: true, ..error }));
-        // This also wakes the background thread. It can fail only if the socket is shut already.
-        let _ = rustix::net::shutdown(&self.socket.fd, rustix::net::Shutdown::Both);
+        state.session = None;
+        self.end(state, error);
+    }
+
+    /// Ends the link, and with it the session and the background thread.
+    fn end(&self, state: &mut State, error: Error) {
+        let sticky = state.recovery.policy != recovery::Policy::OnDemand;
+        state.traffic.abandon(state.failure.insert(Error { sticky, ..error }));
+        // A resumable session is closed by the background thread, and any other by the end of its connection.
+        state.session.take_if(|_| !state.traffic.attached.resumable);
+        if let (None, Some(channel)) = (&state.session, &state.channel) {
+            channel.socket.shut();
+        }
+        self.watch.alarm();
         self.announce(state);
     }
 
     fn announce(&self, state: &mut State) {
         self.pumps.fetch_add(1, Release);
-        self.wake_waiters(&mut state.waiters);
+        self.wake_waiters(state);
     }
 }

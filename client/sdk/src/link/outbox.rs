@@ -1,4 +1,4 @@
-//! The batches that h2 has been given and the socket has not.
+//! The batches that h2 has been given and the socket has not or, in a resumable session, that the daemon has not counted.
 
 use std::mem;
 use std::sync::atomic::AtomicUsize;
@@ -6,15 +6,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use prost::bytes::Bytes;
+use simgpu_proto::wire::STREAM_WINDOW_BYTES;
 
 /// Senders wait while this much is queued for the socket.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 /// Buffers that are kept for reuse. Fresh ones would cost a large copy a fault for each page.
-const MAX_SPARES: usize = 8;
+const MAX_SPARES: usize = 24;
 
 #[derive(Default)]
 pub(super) struct Outbox {
     unsent: AtomicUsize,
+    /// How much more may be on its way to the daemon.
+    in_flight: AtomicUsize,
     spare: Mutex<Vec<Vec<u8>>>,
 }
 
@@ -24,7 +27,12 @@ impl Outbox {
     }
 
     pub fn has_room(&self) -> bool {
-        self.unsent.load(Relaxed) < MAX_UNSENT_BYTES
+        self.unsent.load(Relaxed) < MAX_UNSENT_BYTES + self.in_flight.load(Relaxed)
+    }
+
+    /// Allows for the batches that are kept after they have been sent.
+    pub fn make_room_for_replay(&self) {
+        self.in_flight.store(STREAM_WINDOW_BYTES as usize, Relaxed);
     }
 
     /// Takes the bytes of `batch`, which count as unsent until they are dropped, and leaves it empty.

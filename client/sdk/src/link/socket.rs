@@ -1,24 +1,22 @@
 //! A socket that never blocks and belongs to no runtime: whoever pumps the link polls it.
 
 use std::io::{self, IoSlice};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::task::{Context, Poll};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
 use simgpu_proto::wire::STREAM_WINDOW_BYTES;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-
-use crate::Address;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Socket {
     pub fd: OwnedFd,
@@ -26,32 +24,65 @@ pub(super) struct Socket {
     pub full: AtomicBool,
     /// Counts successful reads, as a sign that the daemon lives.
     pub reads: AtomicU64,
+    first_byte: OnceLock<u8>,
 }
 
 impl Socket {
-    pub fn connect(address: &Address) -> io::Result<Self> {
-        let fd = match address {
-            Address::Tcp(authority) => connect_tcp(authority)?.into(),
-            Address::Unix(path) => {
-                let stream = UnixStream::connect(path)?;
-                // Unlike TCP's, this buffer does not grow by itself, and it starts smaller than one chunk of a copy.
-                net::sockopt::set_socket_send_buffer_size(&stream, STREAM_WINDOW_BYTES as usize)?;
-                stream.into()
+    pub fn unix(path: &Path) -> io::Result<Self> {
+        let stream = UnixStream::connect(path)?;
+        // Unlike TCP's, this buffer does not grow by itself, and it starts smaller than one chunk of a copy.
+        net::sockopt::set_socket_send_buffer_size(&stream, STREAM_WINDOW_BYTES as usize)?;
+        Ok(Self::new(stream.into()))
+    }
+
+    /// Connects to the first of `peers` that answers in its share of the time.
+    pub fn tcp(peers: &[SocketAddr], deadline: Instant) -> io::Result<Self> {
+        let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
+        for (peer, left) in peers.iter().zip((1..=peers.len() as u32).rev()) {
+            match TcpStream::connect_timeout(peer, time_left(deadline)? / left) {
+                Ok(stream) => return stream.set_nodelay(true).map(|()| Self::new(stream.into())),
+                Err(error) => failure = error,
             }
-        };
-        Ok(Self { fd, full: AtomicBool::new(false), reads: AtomicU64::new(0) })
+        }
+        Err(failure)
+    }
+
+    fn new(fd: OwnedFd) -> Self {
+        Self { fd, full: AtomicBool::new(false), reads: AtomicU64::new(0), first_byte: OnceLock::new() }
+    }
+
+    /// What to wait for before polling again.
+    pub fn interest(&self) -> PollFd<'_> {
+        PollFd::new(&self.fd, if self.full.load(Relaxed) { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN })
+    }
+
+    /// Polls something that waits for nothing but this socket, while no other thread uses it.
+    pub fn block_on<T>(&self, deadline: Instant, mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> io::Result<T> {
+        loop {
+            if let Poll::Ready(output) = poll(&mut Context::from_waker(Waker::noop())) {
+                return Ok(output);
+            }
+            rustix::event::poll(&mut [self.interest()], time_left(deadline)?.try_into().ok().as_ref())?;
+        }
+    }
+
+    /// How the other end began, which tells its protocol.
+    pub fn first_byte(&self) -> Option<u8> {
+        self.first_byte.get().copied().or_else(|| {
+            let mut byte = [0];
+            matches!(net::recv(&self.fd, &mut byte, RecvFlags::DONTWAIT), Ok((1, _))).then_some(byte[0])
+        })
+    }
+
+    /// Ends the connection, even if a child process has inherited the descriptor.
+    pub fn shut(&self) {
+        // It can fail only if the socket is shut already.
+        let _ = net::shutdown(&self.fd, net::Shutdown::Both);
     }
 }
 
-fn connect_tcp(authority: &str) -> io::Result<TcpStream> {
-    let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
-    for address in authority.to_socket_addrs()? {
-        match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
-            Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
-            Err(error) => failure = error,
-        }
-    }
-    Err(failure)
+fn time_left(deadline: Instant) -> io::Result<Duration> {
+    deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut.into())
 }
 
 /// The socket as h2 sees it. It registers no waker: the link watches the descriptor itself.
@@ -69,10 +100,12 @@ impl AsyncRead for Io {
         // SAFETY: `recv` only ever writes initialised bytes.
         let received = net::recv(&self.0.fd, unsafe { buffer.unfilled_mut() }, RecvFlags::DONTWAIT);
         poll(received.map(|(_, count)| count)).map_ok(|count| {
-            self.0.reads.fetch_add(1, Relaxed);
             // SAFETY: `recv` has just filled that many.
             unsafe { buffer.assume_init(count) };
             buffer.advance(count);
+            if self.0.reads.fetch_add(1, Relaxed) == 0 && count > 0 {
+                self.0.first_byte.get_or_init(|| buffer.filled()[buffer.filled().len() - count]);
+            }
         })
     }
 }

@@ -5,34 +5,34 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Wake, Waker};
 
-use futures_channel::oneshot;
-use prost::Message;
-use prost::bytes::Bytes;
 use prost::encoding::message;
-use simgpu_proto::v1::{AttachResponse, Command, Reply, command, notice, reply, server_message};
+use simgpu_proto::v1::{Command, Notice, Reply, command, notice, reply, server_message};
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 
+use super::attached::Attached;
 use super::callbacks::Callbacks;
-use super::grpc::{Channel, Exchange, PREFIX_BYTES, broken, framed, seal};
+use super::grpc::{Channel, PREFIX_BYTES};
 use super::outbox::Outbox;
+use super::recovery::Break;
 use crate::{CudaCode, Error, Result};
 
 /// The number of `AttachRequest.commands`. A batch is that field, repeated.
 const COMMANDS_FIELD: u32 = 1;
 /// A batch is sent as soon as it is this large.
 pub(super) const FULL_BATCH_BYTES: usize = 32 << 10;
+/// What a batch may gain as it is sent.
+const RECEIVED_FIELD_BYTES: usize = 16;
 /// Device output that no call has collected is dropped, oldest first, beyond this.
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 /// Takes a command's reply, and fails with an error that nobody has been told. It is dropped if the link fails first.
 pub(crate) type OnReply = Box<dyn FnOnce(Option<reply::Response>) -> Result<()> + Send>;
 
+#[derive(Default)]
 pub(super) struct Traffic {
-    pub channel: Channel,
-    attached: Option<Exchange>,
-    unary: Vec<(Exchange, Option<oneshot::Sender<Result<Bytes>>>)>,
+    pub attached: Attached,
     /// The encoded commands that h2 has not been given yet.
     batch: Vec<u8>,
     outbox: Arc<Outbox>,
@@ -59,37 +59,8 @@ impl Wake for Stirred {
 }
 
 impl Traffic {
-    pub fn new(channel: Channel, outbox: Arc<Outbox>) -> Self {
-        Self {
-            channel,
-            attached: None,
-            unary: Vec::new(),
-            batch: Vec::new(),
-            outbox,
-            last_id: 0,
-            awaited: HashMap::new(),
-            callbacks: Callbacks::default(),
-            stirred: Arc::default(),
-            faults: HashMap::new(),
-            refusal: None,
-            notices: VecDeque::new(),
-            output_bytes: 0,
-        }
-    }
-
-    pub fn attach(&mut self, session: &str) -> Result<()> {
-        self.channel.join(session)?;
-        self.attached = Some(self.channel.start("GpuService/Attach")?);
-        Ok(())
-    }
-
-    pub fn start_unary(&mut self, method: &str, request: &impl Message) -> Result<oneshot::Receiver<Result<Bytes>>> {
-        let bytes = framed(request)?;
-        let mut exchange = self.channel.start(&format!("GpuService/{method}"))?;
-        exchange.send(bytes.into(), true);
-        let (sender, receiver) = oneshot::channel();
-        self.unary.push((exchange, Some(sender)));
-        Ok(receiver)
+    pub fn new(outbox: Arc<Outbox>) -> Self {
+        Self { outbox, ..Self::default() }
     }
 
     /// Encodes a command into the batch, and keeps nothing of `request`. Without `on_reply` it is quiet.
@@ -97,11 +68,11 @@ impl Traffic {
         self.last_id += 1;
         let command = Command { id: self.last_id, quiet: on_reply.is_none(), request: Some(request) };
         let bytes = message::encoded_len(COMMANDS_FIELD, &command);
-        if self.batch.len() + bytes > MAX_MESSAGE_BYTES {
+        if self.batch.len() + bytes + RECEIVED_FIELD_BYTES > MAX_MESSAGE_BYTES {
             let why = format!("a request of {bytes} bytes is too large: the limit is {MAX_MESSAGE_BYTES}");
             return Err(CudaCode::InvalidValue.error(why));
         }
-        self.batch.reserve(PREFIX_BYTES + bytes);
+        self.batch.reserve(PREFIX_BYTES + bytes + RECEIVED_FIELD_BYTES);
         self.batch.resize(self.batch.len().max(PREFIX_BYTES), 0);
         message::encode(COMMANDS_FIELD, &command, &mut self.batch);
         self.awaited.extend(on_reply.map(|on_reply| (command.id, on_reply)));
@@ -119,11 +90,12 @@ impl Traffic {
 
     /// Whether the daemon owes an answer, or has yet to read something.
     pub fn is_waiting(&self) -> bool {
-        !self.awaited.is_empty() || !self.unary.is_empty() || !self.outbox.is_empty()
+        !self.awaited.is_empty() || !self.outbox.is_empty()
     }
 
-    pub fn is_stirred(&self) -> bool {
-        self.stirred.0.load(Relaxed)
+    /// Whether h2 has asked for a pump.
+    pub fn take_stirred(&self) -> bool {
+        self.stirred.0.swap(false, Relaxed)
     }
 
     pub fn take_notices(&mut self) -> VecDeque<notice::Kind> {
@@ -131,22 +103,29 @@ impl Traffic {
         mem::take(&mut self.notices)
     }
 
-    /// Sends the batch and handles all that has arrived. An error is the end of the link.
-    pub fn pump(&mut self) -> Result<()> {
-        if let Some(attached) = self.attached.as_mut().filter(|_| !self.batch.is_empty()) {
-            seal(&mut self.batch);
-            attached.send(self.outbox.take(&mut self.batch), false);
+    /// Sends the batch and handles all that has arrived. An error is the end of the connection.
+    pub fn pump(&mut self, channel: Option<&mut Channel>) -> std::result::Result<(), Break> {
+        if !self.batch.is_empty() {
+            self.attached.send(&mut self.batch, &self.outbox);
         }
+        let Some(channel) = channel else { return Ok(()) };
         let waker = Waker::from(self.stirred.clone());
         let cx = &mut Context::from_waker(&waker);
+        self.take_stirred();
         loop {
-            self.stirred.0.store(false, Relaxed);
             // What arrived before the connection ended may say why it did.
-            let connection = self.channel.drive(cx);
-            self.finish_unary(cx);
-            self.read_stream(cx)?;
+            let connection = channel.drive(cx);
+            while let Some(messages) = self.attached.next(channel, cx)? {
+                for message in messages {
+                    match message.kind {
+                        Some(server_message::Kind::Reply(reply)) => self.replied(reply),
+                        Some(server_message::Kind::Notice(Notice { kind: Some(notice) })) => self.noticed(notice),
+                        _ => {}
+                    }
+                }
+            }
             connection?;
-            if !self.stirred.0.load(Relaxed) {
+            if !self.take_stirred() {
                 return Ok(());
             }
         }
@@ -156,38 +135,7 @@ impl Traffic {
     pub fn abandon(&mut self, error: &Error) {
         self.callbacks.abandon(error);
         self.awaited.clear();
-        self.unary.clear();
         self.batch.clear();
-    }
-
-    fn finish_unary(&mut self, cx: &mut Context<'_>) {
-        // A call is read to its end, since dropping it sooner would cancel it.
-        self.unary.retain_mut(|(exchange, sender)| {
-            while let Poll::Ready(message) = exchange.poll_message(cx) {
-                let ended = !matches!(message, Ok(Some(_)));
-                if let Some(sender) = sender.take() {
-                    let _ = sender.send(message.and_then(|message| message.ok_or_else(|| broken("no answer came"))));
-                }
-                if ended {
-                    return false;
-                }
-            }
-            true
-        });
-    }
-
-    fn read_stream(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        while let Some(Poll::Ready(message)) = self.attached.as_mut().map(|attached| attached.poll_message(cx)) {
-            let batch = message?.ok_or_else(|| CudaCode::ContextIsDestroyed.error("simgpud ended the session"))?;
-            for message in AttachResponse::decode(batch).map_err(broken)?.messages {
-                match message.kind {
-                    Some(server_message::Kind::Reply(reply)) => self.replied(reply),
-                    Some(server_message::Kind::Notice(notice)) => notice.kind.into_iter().for_each(|n| self.noticed(n)),
-                    None => {}
-                }
-            }
-        }
-        Ok(())
     }
 
     fn replied(&mut self, reply: Reply) {

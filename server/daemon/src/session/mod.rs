@@ -73,7 +73,7 @@ pub struct Session {
     visits: Mutex<(usize, Instant)>,
     /// Why the session ended, once it has.
     ended: watch::Sender<Option<Error>>,
-    span: tracing::Span,
+    pub span: tracing::Span,
 }
 
 impl Session {

@@ -1,0 +1,132 @@
+//! The batches on their way to the client, and the counts by which a resumable session carries them to a new stream.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, Waker};
+
+use prost::Message;
+use simgpu_proto::v1::{AttachRequest, AttachResponse, ServerMessage, server_message};
+use simgpu_proto::{CudaCode, Error};
+
+/// How much waits for a client that is slow to read, before its engine is made to wait.
+const UNSENT_BYTES: usize = 1 << 20;
+/// The same for a resumable session, which also keeps what has been sent until the client has counted it.
+const UNCOUNTED_BYTES: usize = 6 << 20;
+/// After this much, the side that has been listening gives its count even if it has nothing else to say.
+const COUNT_EVERY_BYTES: usize = 1 << 20;
+/// What keeping a batch costs beyond its contents.
+const BATCH_BYTES: usize = 1 << 10;
+
+#[derive(Default)]
+pub(super) struct Stream {
+    resumable: bool,
+    /// The latest stream's number, or zero before the first.
+    pub attempt: u64,
+    /// Each with its weight. The first has the number `first`, and the next to be sent has `next`.
+    batches: VecDeque<(AttachResponse, usize)>,
+    bytes: usize,
+    first: u64,
+    next: u64,
+    /// How much has been queued since the client was last asked for its count.
+    unasked_bytes: usize,
+    /// The client's batches, and how much they have held since it was last told their count.
+    taken: u64,
+    untold_bytes: usize,
+    waker: Option<Waker>,
+}
+
+impl Stream {
+    /// Replaces any earlier stream. `attempt` is absent if the session is not resumable.
+    pub fn attach(&mut self, attempt: Option<u64>, received: u64) -> Result<(), Error> {
+        let refuse = |why: &str| Err(CudaCode::IllegalState.error(why));
+        match attempt {
+            None if self.attempt > 0 => return refuse("the session has had its stream already; open another session"),
+            Some(attempt) if attempt <= self.attempt => {
+                return refuse("a resumable session's stream must start with a higher `attempt` than any before it");
+            }
+            _ if !(self.first..=self.first + self.batches.len() as u64).contains(&received) => {
+                return refuse("`received` is not the number of batches that the client has had");
+            }
+            _ => {}
+        }
+        (self.resumable, self.attempt, self.next) = (attempt.is_some(), attempt.unwrap_or(1), received);
+        self.untold_bytes = COUNT_EVERY_BYTES;
+        self.acknowledge(received);
+        self.wake();
+        Ok(())
+    }
+
+    pub fn push(&mut self, messages: impl IntoIterator<Item = server_message::Kind>) {
+        let messages: Vec<_> = messages.into_iter().map(|kind| ServerMessage { kind: Some(kind) }).collect();
+        if messages.is_empty() {
+            return;
+        }
+        let mut batch = AttachResponse { messages, ..Default::default() };
+        let weight = BATCH_BYTES + batch.encoded_len() + size_of_val(batch.messages.as_slice());
+        self.unasked_bytes += weight;
+        if self.resumable && self.unasked_bytes >= COUNT_EVERY_BYTES {
+            (batch.acknowledge, self.unasked_bytes) = (true, 0);
+        }
+        self.bytes += weight;
+        self.batches.push_back((batch, weight));
+        self.wake();
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes > if self.resumable { UNCOUNTED_BYTES } else { UNSENT_BYTES }
+    }
+
+    /// Forgets the batches that the client has.
+    pub fn acknowledge(&mut self, received: u64) {
+        while self.first < received.min(self.next) && self.pop().is_some() {}
+    }
+
+    /// Counts one of the client's batches.
+    pub fn take(&mut self, batch: &AttachRequest) {
+        if !self.resumable {
+            return;
+        }
+        self.acknowledge(batch.received);
+        self.taken += 1;
+        self.untold_bytes += BATCH_BYTES + batch.encoded_len();
+        if self.untold_bytes >= COUNT_EVERY_BYTES {
+            self.wake();
+        }
+    }
+
+    pub fn poll_next(&mut self, cx: &Context<'_>) -> Poll<AttachResponse> {
+        let batch = if self.resumable { self.next_kept() } else { self.pop() };
+        if batch.is_none() {
+            self.waker = Some(cx.waker().clone());
+        }
+        batch.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    pub fn clear(&mut self) {
+        while self.pop().is_some() {}
+        self.next = self.first;
+    }
+
+    pub fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn next_kept(&mut self) -> Option<AttachResponse> {
+        // A count that is due goes alone, so that it is not held up by a large batch.
+        let batch = if self.untold_bytes >= COUNT_EVERY_BYTES {
+            AttachResponse::default()
+        } else {
+            let (batch, _) = self.batches.get((self.next - self.first) as usize)?;
+            self.next += 1;
+            batch.clone()
+        };
+        self.untold_bytes = 0;
+        Some(AttachResponse { taken: self.taken, ..batch })
+    }
+
+    fn pop(&mut self) -> Option<AttachResponse> {
+        let (batch, weight) = self.batches.pop_front()?;
+        self.bytes -= weight;
+        self.first += 1;
+        Some(batch)
+    }
+}
