@@ -32,10 +32,13 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(address: &str) -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let url = if address.starts_with("unix:") { address.to_owned() } else { format!("http://{address}") };
-        let endpoint = Endpoint::from_shared(url)
-            .unwrap()
+        Self::to(Endpoint::from_shared(url).unwrap())
+    }
+
+    pub fn to(endpoint: Endpoint) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let endpoint = endpoint
             .max_frame_size(wire::MAX_FRAME_BYTES)
             .initial_stream_window_size(wire::STREAM_WINDOW_BYTES)
             .initial_connection_window_size(wire::CONNECTION_WINDOW_BYTES);

@@ -22,12 +22,21 @@ pub struct Daemon {
     pub address: String,
     pub process: Child,
     pub folder: TempDir,
+    private: bool,
 }
 
 impl Daemon {
     /// It has a socket and a cache of its own, unless `arguments` say otherwise.
     pub fn start(arguments: &[&str]) -> Self {
-        Self::start_in(tempfile::tempdir().unwrap(), arguments)
+        Self::start_in(tempfile::tempdir().unwrap(), &[&["--private"], arguments].concat())
+    }
+
+    /// As `simgpud` is by default: on loopback, with no tokens, for every user of the machine.
+    pub fn unguarded(arguments: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let data = folder.path().to_str().unwrap().to_owned();
+        let own = ["--listen", "127.0.0.1:0", "--data-dir", &data, "--log-format", "text"];
+        Self::start_in(folder, &[&own, arguments].concat())
     }
 
     /// It listens on loopback, needs [tokens](Self::token), and keeps its data in its folder.
@@ -37,13 +46,13 @@ impl Daemon {
         let config = folder.path().join("simgpud.toml");
         fs::write(&config, format!("format = 1\ndata_dir = '.'\n{settings}")).unwrap();
         fs::write(folder.path().join("tokens.toml"), "format = 1").unwrap();
-        let own = ["--config", config.to_str().unwrap(), "--listen", "127.0.0.1:0"];
+        let own = ["--private", "--config", config.to_str().unwrap(), "--listen", "127.0.0.1:0"];
         Self::start_in(folder, &[&own, arguments].concat())
     }
 
     fn start_in(folder: TempDir, arguments: &[&str]) -> Self {
         let mut command = Command::new(program("simgpud"));
-        command.args(["--private", "--log", "debug"]).args(arguments).env("SIMGPU_CACHE_DIR", folder.path());
+        command.args(["--log", "debug"]).args(arguments).env("SIMGPU_CACHE_DIR", folder.path());
         if !arguments.contains(&"--listen") {
             command.arg("--listen").arg(format!("unix:{}/socket", folder.path().display()));
         }
@@ -52,7 +61,7 @@ impl Daemon {
         let mut line = String::new();
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let address = line.strip_prefix(READY_PREFIX).unwrap_or_else(|| panic!("{}", read_log(folder.path())));
-        Self { address: address.trim_end().to_owned(), process, folder }
+        Self { address: address.trim_end().to_owned(), process, folder, private: arguments.contains(&"--private") }
     }
 
     pub fn connect(&self) -> Connection {
@@ -105,6 +114,9 @@ fn read_log(folder: &Path) -> String {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
+        if !self.private {
+            let _ = self.process.kill();
+        }
         // This closes its stdin first.
         let _ = self.process.wait();
         if std::thread::panicking() {

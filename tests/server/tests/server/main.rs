@@ -1,18 +1,25 @@
 //! `simgpud` as its clients see it.
 
+mod access;
+mod admin;
 mod cache;
+mod config;
 mod faults;
 mod grpcurl;
 mod host_memory;
 mod kernels;
 mod memory;
+mod pools;
 mod process;
+mod quotas;
 mod sessions;
 mod streams;
 
 use std::fmt::Debug;
+use std::process::{Command, Stdio};
 
 use simgpu_proto::{CudaCode, Error};
+use simgpu_server_tests::{Client, program};
 
 const STORE: &str = "_Z5storePj";
 
@@ -23,6 +30,21 @@ fn assert_fails<T: Debug>(result: Result<T, Error>, code: CudaCode, words: &[&st
     assert_eq!(error.code(), code, "{error}");
     assert!(words.iter().all(|word| error.message.contains(word)), "{error} lacks one of {words:?}");
     error
+}
+
+fn assert_serves(client: &mut Client) {
+    let number = client.malloc(4);
+    client.launch(0, "append", &[number, 5]);
+    assert_eq!(client.read_u32(0, number), 5);
+}
+
+/// Runs `simgpud` to its end. Gives what it printed or, if it failed, what it said.
+fn simgpud(arguments: &[&str]) -> Result<String, String> {
+    let mut daemon = Command::new(program("simgpud"));
+    let output = daemon.args(["--private", "--cache-mib", "0"]).args(arguments).stdin(Stdio::null()).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success() || stdout.is_empty());
+    if output.status.success() { Ok(stdout) } else { Err(stderr) }
 }
 
 /// A field of a process's status, or `None` once it has been reaped.

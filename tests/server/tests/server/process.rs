@@ -1,11 +1,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
-use simgpu_server_tests::{Daemon, program};
+use simgpu_server_tests::Daemon;
 
-use crate::{is_running, signal, status};
+use crate::{is_running, signal, simgpud, status};
 
 #[test]
 fn engines_and_compilers_are_confined() {
@@ -50,18 +49,10 @@ fn a_private_daemon_ignores_sigint_and_leaves_nothing_when_its_stdin_closes() {
 #[test]
 fn a_stale_socket_is_replaced_and_a_live_one_is_not() {
     let mut first = Daemon::start(&[]);
-    assert!(refusal(&["--listen", &first.address]).contains("in use"));
+    assert!(simgpud(&["--listen", &first.address]).unwrap_err().contains("in use"));
     first.process.kill().unwrap();
     first.process.wait().unwrap();
     assert_eq!(Daemon::start(&["--listen", &first.address]).connect().pool().len(), 1);
-}
-
-/// What a daemon says as it refuses to start.
-fn refusal(arguments: &[&str]) -> String {
-    let mut daemon = Command::new(program("simgpud"));
-    let output = daemon.args(["--private", "--cache-mib", "0"]).args(arguments).stdin(Stdio::null()).output().unwrap();
-    assert!(!output.status.success() && output.stdout.is_empty());
-    String::from_utf8(output.stderr).unwrap()
 }
 
 #[test]
@@ -74,7 +65,7 @@ fn bad_settings_are_refused_with_the_remedy() {
         (["--kernel-timeout", "soon"], "number of seconds"),
         (["--lanes", "48"], "32, 64"),
     ] {
-        let message = refusal(&arguments);
+        let message = simgpud(&arguments).unwrap_err();
         assert!(message.contains(words), "{message}");
     }
 }

@@ -5,7 +5,7 @@ use simgpu_proto::v1::*;
 use simgpu_proto::wire::MAX_FIELDS;
 use simgpu_server_tests::{Client, Daemon, KERNELS, eventually};
 
-use crate::{assert_fails, is_running, signal};
+use crate::{assert_fails, assert_serves, is_running, signal};
 
 /// A client with 4 GiB of memory, and a kernel that is running for ever.
 fn busy_client(daemon: &Daemon) -> (Client, u64) {
@@ -14,12 +14,6 @@ fn busy_client(daemon: &Daemon) -> (Client, u64) {
     client.launch_grid(0, "endless", [8, 32], &[started]);
     eventually("the endless kernel runs", || client.read_u32(other, started) == 1);
     (client, other)
-}
-
-fn assert_serves(client: &mut Client) {
-    let number = client.malloc(4);
-    client.launch(0, "append", &[number, 5]);
-    assert_eq!(client.read_u32(0, number), 5);
 }
 
 #[test]
@@ -40,7 +34,7 @@ fn sessions_get_the_least_used_devices_that_match() {
     assert_eq!(pool.iter().map(|device| device.sessions).collect::<Vec<_>>(), [3, 2, 2]);
     let fermi = pool[2].properties.as_ref().unwrap();
     assert_eq!((fermi.name.as_str(), fermi.compute_major, fermi.multiprocessors), ("Tesla M2050", 2, 14));
-    assert_eq!(daemon.children("engine"), []);
+    assert!(daemon.children("engine").is_empty());
 }
 
 #[test]
