@@ -5,17 +5,31 @@
 mod artifact;
 mod fault;
 mod host;
+mod instruction;
 mod module;
+mod observe;
 mod runtime;
 
 pub use artifact::*;
 pub use fault::*;
 pub use host::*;
+pub use instruction::*;
 pub use module::*;
+pub use observe::*;
 pub use runtime::*;
 
 /// Threads in a warp, on every card.
 pub const WARP: u32 = 32;
+
+/// The numbers of a mask's lanes.
+#[inline]
+pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
 
 /// A size or an index in x, y and z.
 pub type Dim3 = [u32; 3];

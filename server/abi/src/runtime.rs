@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AccessKind, Dim3, Location, MAX_SERVICE_VALUES, Service, Space, WARP};
+use crate::{AccessKind, Dim3, Location, MAX_SERVICE_VALUES, Probes, Service, Space, WARP};
 
 /// The most threads that one vector holds.
 pub const MAX_LANES: usize = 64;
@@ -64,6 +64,8 @@ pub struct Interface {
     pub frame_bytes: u32,
     pub calls: bool,
     pub polls: bool,
+    /// There are none unless it was compiled to be observed.
+    pub probes: Probes,
 }
 
 /// Offsets into the code.
@@ -166,6 +168,9 @@ pub struct Context {
     pub multiprocessors: u32,
     pub grid_id: u64,
     pub grid_workspace: u64,
+    /// Where the next probe puts its [`crate::EventHead`]. Past `log_full`, it asks for a [`Task::Drain`].
+    pub log: *mut u64,
+    pub log_full: *const u64,
     pub scratch: Scratch,
 }
 
@@ -203,6 +208,8 @@ pub enum Task {
     },
     Timer,
     Clock,
+    /// Hands the log to the watchers, and empties it.
+    Drain,
 }
 
 /// A pure or collective operation of the IR, with its types, in the IR's own encoding.

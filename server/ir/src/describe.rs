@@ -49,17 +49,25 @@ pub(crate) fn reverse_postorder(function: &Function, root: BlockId, allowed: imp
     order
 }
 
-/// Values that a card reads from an immediate or a constant bank, and keeps in no register.
-fn free_values(function: &Function, order: &[BlockId]) -> Vec<bool> {
-    let mut assignments = vec![0u32; function.types.len()];
+/// By value, how many instructions assign it.
+pub(crate) fn assignments(function: &Function) -> Vec<u32> {
+    let mut assignments = vec![0; function.types.len()];
     function.insts().flat_map(|inst| &inst.results).for_each(|result| assignments[result.index()] += 1);
+    assignments
+}
+
+/// Values that a card reads from an immediate or a constant bank, and keeps in no register.
+pub(crate) fn free_values(function: &Function, order: &[BlockId]) -> Vec<bool> {
+    let assignments = assignments(function);
     let mut free = vec![false; function.types.len()];
     for inst in order.iter().flat_map(|&block| &function[block].insts) {
         let is_free = match inst.op {
             Op::Const(_) | Op::Load(Space::Param, Order::ReadOnly) | Op::VariableAddress(_) | Op::SharedAddress(_) => {
                 true
             }
-            Op::Pure(Pure::Copy) => free[inst.args[0].index()],
+            Op::Pure(Pure::Copy | Pure::Add | Pure::Truncate | Pure::Extend(_)) => {
+                inst.args.iter().all(|arg| free[arg.index()])
+            }
             _ => false,
         };
         inst.results.iter().for_each(|result| free[result.index()] = is_free && assignments[result.index()] == 1);

@@ -8,6 +8,7 @@ mod eval;
 mod function;
 pub mod interp;
 mod module;
+pub mod observe;
 mod op;
 pub mod opt;
 mod print;

@@ -1,7 +1,7 @@
 //! The operations. Each comment gives `(arguments) -> results`.
 
 use serde::{Deserialize, Serialize};
-use simgpu_abi::{AccessKind, Failure};
+use simgpu_abi::{AccessKind, Class, Failure};
 
 use crate::{FuncId, Service, Space};
 
@@ -62,7 +62,22 @@ pub enum Op {
     /// `(arguments) -> results`, lane by lane from the lowest.
     Service(Service),
 
+    /// `() -> ()`: a PTX instruction starts here. A front end makes these on request, for [`crate::observe`].
+    Mark(Class),
+    /// `(B32 and B64 values, at most one B1) -> ()`: the warp reports to the probe of this number.
+    Observe(u32, Drain),
+
     Internal(Internal),
+}
+
+/// When the watchers are to see a probe's event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Drain {
+    /// A probe that follows sees to it.
+    Later,
+    IfFull,
+    /// Before the warp goes on.
+    Now,
 }
 
 /// Operations that only the passes in [`crate::opt`] make.

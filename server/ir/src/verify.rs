@@ -84,7 +84,7 @@ fn op_fits(module: &Module, op: Op, args: &[Type], results: &[Type]) -> bool {
     let windowed = |space| address_type(space) == B32;
     let vector = |data: &[Type]| matches!(data.len(), 1 | 2 | 4) && data.iter().all(|&ty| ty == data[0] && ty != B1);
     match op {
-        Op::Internal(_) => false,
+        Op::Internal(_) | Op::Observe(..) => false,
         Op::Const(value) => args.is_empty() && matches!(results, [ty] if value & !ty.mask() == 0),
         Op::Pure(op) => matches!(results, &[result] if pure_fits(op, args, result)),
         Op::Special(Special::GridId | Special::GridWorkspace) | Op::Timer | Op::Clock => is(&[], &[B64]),
@@ -102,7 +102,7 @@ fn op_fits(module: &Module, op: Op, args: &[Type], results: &[Type]) -> bool {
             [B16, B32, B64].iter().any(|&ty| is(&[address_type(space), ty, ty], &[ty]))
         }
         Op::Atomic(space, _) => [B32, B64].iter().any(|&ty| is(&[address_type(space), ty], &[ty])),
-        Op::Fence | Op::Sleep | Op::Trap => is(&[], &[]),
+        Op::Fence | Op::Sleep | Op::Trap | Op::Mark(_) => is(&[], &[]),
         Op::Barrier(Barrier::Count) => is(&[B32, B32, B1], &[B32]),
         Op::Barrier(_) => is(&[B32, B32], &[]),
         Op::WarpSync => is(&[B32], &[]),

@@ -111,6 +111,7 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
         frame_bytes: plan.frame_bytes,
         calls: plan.calls,
         polls: plan.polls,
+        probes: Default::default(),
     };
     Ok(Artifact { name: spec.name.clone(), block: spec.block, provisional, code: image.code, interface })
 }

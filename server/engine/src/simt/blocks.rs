@@ -31,16 +31,20 @@ impl Runner {
     fn run_fast(&self, run: BlocksFn) {
         let launch = &*self.launch;
         let mut workspace = self.workspace.borrow_mut();
+        // Watchers are told where each block begins and ends.
+        let most = if launch.kernel.probes().all.is_empty() { LARGEST_HAND } else { 1 };
         while let Some(mut hand) = launch.dealer.deal(self.worker, LARGEST_HAND) {
             while !hand.is_empty() {
                 let block = launch.block(hand.start);
-                let count = (hand.end - hand.start).min((launch.config.grid[0] - block[0]).into());
+                let count = (hand.end - hand.start).min((launch.config.grid[0] - block[0]).into()).min(most);
                 hand.start += count;
                 self.check_in(block, [0; 3], None);
-                let (context, shared, local) =
-                    workspace.get_or_insert_with(|| self.new_workspace(block)).enter(self, block).arguments();
+                let workspace = workspace.get_or_insert_with(|| self.new_workspace(block));
+                let (context, shared, local) = workspace.enter(self, block).arguments();
+                workspace.begin_block(block);
                 // SAFETY: the workspace was laid out for this kernel and this launch.
                 unsafe { run(context, shared, local, block[0], block[0] + count as u32) };
+                workspace.end_block();
             }
         }
         if let Some(workspace) = workspace.take() {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use simgpu_abi::{Dim3, Fault, Host, LaunchConfig};
+use simgpu_abi::{Dim3, Fault, Host, LaunchConfig, Observer};
 
 use super::dealer::Dealer;
 use super::kernel::Kernel;
@@ -31,6 +31,7 @@ pub(super) struct Launch {
     pub kernel: Arc<Kernel>,
     pub config: LaunchConfig,
     pub host: Arc<dyn Host>,
+    pub observers: Vec<Arc<dyn Observer>>,
     pub dealer: Dealer,
     /// Blocks that are polling and that no worker is running, the one that has waited longest first.
     parked: Mutex<VecDeque<Box<Block>>>,
@@ -83,11 +84,18 @@ impl Grid {
             vacancies: config.resident_blocks.max(workers as u32).into(),
             stopped: false.into(),
             fault: OnceLock::new(),
+            observers: Vec::new(),
             kernel,
             config,
             host,
         };
         Grid { launch: Arc::new(launch), crew: Mutex::default() }
+    }
+
+    /// Has `observers` see the events of the kernel's probes.
+    pub fn observed_by(mut self, observers: Vec<Arc<dyn Observer>>) -> Grid {
+        Arc::get_mut(&mut self.launch).expect("no task has started").observers = observers;
+        self
     }
 
     /// Runs blocks on this thread. `worker` is below the count given to [`Grid::new`], and one thread's alone.

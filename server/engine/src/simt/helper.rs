@@ -8,6 +8,7 @@ use simgpu_abi::{
 };
 use simgpu_ir::{Rare, eval, eval_collective};
 
+use super::log::Log;
 use super::runner::Runner;
 use super::warps::lanes_of;
 use super::workspace::Head;
@@ -46,8 +47,11 @@ pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64,
         Task::Serve { service, args, results } => call.serve(service, args.into(), results.into()),
         Task::Timer => return launch.host.nanoseconds(),
         Task::Clock => {
-            return (u128::from(launch.host.nanoseconds()) * u128::from(launch.config.clock_khz) / 1_000_000) as u64;
+            let wall =
+                || (u128::from(launch.host.nanoseconds()) * u128::from(launch.config.clock_khz) / 1_000_000) as u64;
+            return Head::with_log(head, |log| log.clock(call.position / WARP)).flatten().unwrap_or_else(wall);
         }
+        Task::Drain => drop(Head::with_log(head, Log::drain)),
     }
     0
 }

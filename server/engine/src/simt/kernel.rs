@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use simgpu_abi::{Artifact, BlocksFn, Entries, Interface, RegionFn, Wait};
+use simgpu_abi::{Artifact, BlocksFn, Entries, Interface, Probes, RegionFn, Wait};
 
 use super::pages::Pages;
 use super::workspace::Workspace;
@@ -11,6 +11,8 @@ use super::workspace::Workspace;
 pub struct Kernel {
     pub(super) interface: Interface,
     pub(super) code: Code,
+    /// Taken from the interface, to be shared with observers.
+    probes: Arc<Probes>,
     /// The lanes of each of a block's warps that hold threads, in the general form.
     pub(super) threads: Vec<u32>,
     /// Left by earlier launches, with what their sites remember.
@@ -24,10 +26,19 @@ pub(super) enum Code {
 }
 
 impl Kernel {
+    pub fn probes(&self) -> &Arc<Probes> {
+        &self.probes
+    }
+
+    /// Whether what its blocks do may depend on the order in which they run. It knows only if it has probes.
+    pub fn depends_on_order(&self) -> bool {
+        self.interface.polls || self.probes.depends_on_order
+    }
+
     /// # Safety
     ///
     /// The artifact's code will be executed, so it must come from the JIT, for this CPU.
-    pub unsafe fn load(artifact: Artifact) -> io::Result<Arc<Kernel>> {
+    pub unsafe fn load(mut artifact: Artifact) -> io::Result<Arc<Kernel>> {
         use std::mem::transmute;
 
         let pages = Pages::of_code(&artifact.code)?;
@@ -43,6 +54,14 @@ impl Kernel {
         };
         let layout = artifact.interface.layout;
         let threads = (0..layout.vectors()).map(|warp| layout.threads_in(warp) as u32).collect();
-        Ok(Arc::new(Kernel { interface: artifact.interface, code, threads, spare: Mutex::default(), _pages: pages }))
+        let probes = std::mem::take(&mut artifact.interface.probes).into();
+        Ok(Arc::new(Kernel {
+            interface: artifact.interface,
+            code,
+            probes,
+            threads,
+            spare: Mutex::default(),
+            _pages: pages,
+        }))
     }
 }

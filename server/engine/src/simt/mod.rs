@@ -7,6 +7,7 @@ mod dealer;
 mod grid;
 mod helper;
 mod kernel;
+mod log;
 mod pages;
 mod runner;
 mod tally;

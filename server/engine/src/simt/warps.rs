@@ -3,6 +3,7 @@
 //! Of a warp's lanes, those deepest in calls go first, and then those at the earliest region. That brings lanes back
 //! together as a card does. Lanes that only poll give way to the others in the end.
 
+pub use simgpu_abi::lanes_of;
 use simgpu_abi::{Control, Controls, Dim3, EXITED, Entries, Fault, FaultKind, RegionFn, SCATTERED, WARP, Wait};
 use smallvec::SmallVec;
 
@@ -15,15 +16,6 @@ use super::workspace::Workspace;
 const PATIENCE: u32 = 1000;
 /// Rounds of polling before the block gives way to others. A warp's lanes can need 32 to get through a compare-and-swap.
 const ROUNDS_PER_TURN: u32 = 48;
-
-/// The numbers of a mask's lanes.
-pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
 
 /// Splits `lanes` into groups with equal `values`. Gives each group's first lane and its mask.
 fn groups(values: &[u32; WARP as usize], mut lanes: u32) -> impl Iterator<Item = (usize, u32)> {
@@ -115,6 +107,7 @@ impl Block {
             ..Warp::default()
         }));
         (self.index, self.live_warps, self.has_run) = (index, self.warps.len() as u32, false);
+        self.workspace.begin_block(index);
         self.barriers.clear();
         self.impatient.clear();
         if launch.kernel.interface.calls {
@@ -164,6 +157,7 @@ impl Block {
                 _ => {}
             }
         }
+        self.workspace.end_block();
         true
     }
 

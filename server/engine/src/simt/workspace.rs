@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use simgpu_abi::{Bounds, Context, Dim3, Entries, MAX_LOCAL_BYTES, WINDOW_MARGIN};
 
 use super::grid::Launch;
+use super::log::Log;
 use super::pages::Pages;
 use super::runner::Runner;
 use crate::lock;
@@ -25,6 +26,8 @@ pub struct Head {
     pub local: *mut u8,
     /// The host's epoch when the bounds were last forgotten.
     pub epoch: u64,
+    /// Only while a launch of a kernel with probes has the workspace.
+    log: Option<Box<Log>>,
     pub context: Context,
 }
 
@@ -59,6 +62,10 @@ impl Workspace {
         (context.shared_bytes, context.local_bytes) = (sizes[0], sizes[1]);
         (context.dynamic_shared_bytes, context.multiprocessors) = (config.dynamic_shared_bytes, config.multiprocessors);
         (context.grid_id, context.grid_workspace) = (config.grid_id, config.grid_workspace);
+        if !launch.kernel.probes().all.is_empty() {
+            // SAFETY: the log is dropped before the pages are, and is only used between or from calls of the code.
+            head.log = Some(Box::new(unsafe { Log::new(launch, &raw mut (*workspace.head()).context) }));
+        }
         Ok(workspace)
     }
 
@@ -90,11 +97,25 @@ impl Workspace {
 
     /// Leaves it for the kernel's next launch.
     pub fn recycle(self, launch: &Launch) {
+        self.close_log();
         let mut spare = lock(&launch.kernel.spare);
         // The pages of a call stack or of large arrays are not worth holding.
         if spare.len() < SPARES && self.sizes[1] <= 4096 {
             spare.push(self);
         }
+    }
+
+    fn close_log(&self) {
+        // SAFETY: the head is initialised, and no generated code is running in the workspace.
+        drop(unsafe { (*self.head()).log.take() });
+    }
+
+    pub fn begin_block(&self, block: Dim3) {
+        Head::with_log(self.head(), |log| log.begin(block));
+    }
+
+    pub fn end_block(&self) {
+        Head::with_log(self.head(), |log| log.end(true));
     }
 
     pub fn head(&self) -> *mut Head {
@@ -125,7 +146,18 @@ impl Workspace {
     }
 }
 
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        self.close_log();
+    }
+}
+
 impl Head {
+    pub fn with_log<T>(head: *mut Head, use_it: impl FnOnce(&mut Log) -> T) -> Option<T> {
+        // SAFETY: heads come only from workspaces, whose one user is the caller. Watchers cannot reach the log.
+        unsafe { (*head).log.as_deref_mut() }.map(use_it)
+    }
+
     /// The bounds of a site.
     pub fn bounds(head: *mut Head, site: u32) -> *mut Bounds {
         head.wrapping_add(1).cast::<Bounds>().wrapping_add(site as usize)

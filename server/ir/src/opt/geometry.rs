@@ -13,6 +13,7 @@ fn sees_warps(op: Op) -> bool {
             | Op::Shuffle
             | Op::Collective(_)
             | Op::WarpSync
+            | Op::Observe(..)
             | Op::Special(Special::Lane | Special::Warp)
             | Op::Load(_, Order::Volatile)
             | Op::Store(_, Order::Volatile)

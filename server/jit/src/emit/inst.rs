@@ -80,6 +80,7 @@ impl Emitter<'_> {
             Op::Fence => self.b.fence(false),
             // Polling loops yield at their back edges anyway.
             Op::Sleep => {}
+            Op::Observe(probe, drain) => self.observe(it, probe, drain),
             Op::Trap => self.fail_where(self.mask, |e| (Task::Fail(Failure::Trap), e.i64(0))),
             Op::Internal(Internal::Require(failure)) => {
                 self.fail_where(self.active(self.b.not(self.vector(&it.args[0]))), |e| (Task::Fail(failure), e.i64(0)));

@@ -9,6 +9,7 @@ mod helper;
 mod inst;
 mod lanes;
 mod memory;
+mod observe;
 mod rounding;
 mod scattered;
 mod serial;

@@ -1,0 +1,70 @@
+//! Inserts probes into a kernel, in register form and before any optimisation, so that observers see the program as
+//! it was written whatever the JIT then makes of it.
+
+mod counts;
+mod listing;
+mod merge;
+mod predicate;
+
+use rustc_hash::FxHashMap;
+use simgpu_abi::{Location, MAX_EVENT_VALUES, MAX_UNCHECKED_EVENTS, Probe, ProbeKind, Probes, Watch};
+
+use crate::{Drain, Function, Inst, Kernel, Loc, Module, Op, Value};
+
+/// A copy of `module` in which all that `kernel` reaches has probes. For counts, the module must have its marks.
+pub fn instrument(module: &Module, kernel: &Kernel, watch: Watch) -> (Module, Probes) {
+    let mut observed = module.clone();
+    let mut table = Table { probes: Probes::default(), places: FxHashMap::default(), locations: &module.locations };
+    let shared = module.shared_layout(kernel);
+    for id in module.reachable(kernel.function) {
+        let f = &mut observed.functions[id.index()];
+        if watch.counts {
+            counts::insert(f, &shared, &mut table);
+        }
+        spare_checks(f);
+    }
+    (observed, table.probes)
+}
+
+/// The probes made so far.
+struct Table<'a> {
+    probes: Probes,
+    /// Where each of the module's `locations` that is in use stands among those of the probes.
+    places: FxHashMap<Loc, u32>,
+    locations: &'a [Location],
+}
+
+impl Table<'_> {
+    fn location(&mut self, loc: Loc) -> u32 {
+        *self.places.entry(loc).or_insert_with(|| {
+            self.probes.locations.push(self.locations[loc.index()].clone());
+            self.probes.locations.len() as u32 - 1
+        })
+    }
+
+    /// A new probe, and the instruction that reports to it.
+    fn insert(&mut self, kind: ProbeKind, args: &[Value], loc: Loc, drain: Drain) -> Inst {
+        assert!(args.len() <= MAX_EVENT_VALUES);
+        let location = self.location(loc);
+        self.probes.all.push(Probe { kind, location });
+        Inst::new(Op::Observe(self.probes.all.len() as u32 - 1, drain), args, &[], loc)
+    }
+}
+
+/// Of the probes in a straight line, only one in several need look whether the log is full.
+fn spare_checks(f: &mut Function) {
+    for block in &mut f.blocks {
+        // How many more may leave it to a later one.
+        let mut spare = 0;
+        for inst in block.insts.iter_mut().rev() {
+            match &mut inst.op {
+                Op::Observe(_, drain @ Drain::IfFull) if spare > 0 => (*drain, spare) = (Drain::Later, spare - 1),
+                Op::Observe(..) => spare = MAX_UNCHECKED_EVENTS - 1,
+                Op::Load(..) | Op::Store(..) => {}
+                // Other warps or other functions may run here.
+                op if !op.is_pure() => spare = 0,
+                _ => {}
+            }
+        }
+    }
+}
