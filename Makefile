@@ -41,7 +41,8 @@ test:
 	CLANG="$$(command -v clang++-22)" \
 	GRPCURL="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/grpcurl")" \
 	BUF="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/buf")" \
-	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::)
+	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::) \
+		$$([ -d /usr/lib/postgresql ] || echo --skip on_postgres)
 
 toolkit12 = $(SIMGPU_TOOLS)/toolkit12
 numba_suite = CUDA_HOME="$(toolkit12)" NUMBA_CUDA_INCLUDE_PATH="$(toolkit12)/include" \

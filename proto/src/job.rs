@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::v1::job_argument::Value;
 use crate::v1::job_buffer::Input;
 use crate::v1::{JobBuffer, JobSpec, JobState};
-use crate::{CudaCode, Error};
+use crate::{ALLOCATION_ALIGNMENT, CudaCode, Error};
 
 /// Buffers are stored and sent in pieces of this size.
 pub const CHUNK_BYTES: usize = 1 << 20;
@@ -40,6 +40,12 @@ impl JobBuffer {
             _ => self.bytes,
         }
     }
+}
+
+/// What the job's own allocations take from a card.
+pub fn device_bytes(spec: &JobSpec) -> u64 {
+    let padded = |buffer: &JobBuffer| buffer.size().div_ceil(ALLOCATION_ALIGNMENT).saturating_mul(ALLOCATION_ALIGNMENT);
+    spec.buffers.iter().filter(|buffer| !buffer.variable).map(padded).fold(0, u64::saturating_add)
 }
 
 /// Gives every error that can be found without the module's kernels and the card.

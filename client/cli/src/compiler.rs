@@ -27,6 +27,15 @@ pub fn toolkit_nvcc(layout: &Layout) -> Option<PathBuf> {
 
 /// The command that builds `source` into `executable`, in a scratch folder. The environment has nvcc's other flags.
 pub fn command(layout: &Layout, source: &Path, executable: &Path) -> Result<Command> {
+    build(layout, source, executable, false)
+}
+
+/// Like [`command`], but makes PTX of the device code alone.
+pub fn ptx_command(layout: &Layout, source: &Path, ptx: &Path) -> Result<Command> {
+    build(layout, source, ptx, true)
+}
+
+fn build(layout: &Layout, source: &Path, output: &Path, ptx: bool) -> Result<Command> {
     let compiler = (env::var_os("NVCC").filter(|name| !name.is_empty()).map(PathBuf::from))
         .or_else(|| on_path("nvcc"))
         .or_else(|| toolkit_nvcc(layout))
@@ -41,17 +50,21 @@ pub fn command(layout: &Layout, source: &Path, executable: &Path) -> Result<Comm
             "-Wno-unknown-cuda-version",
         ]);
         // clang includes this header of cuRAND's for itself, and a toolkit from PyPI or conda comes without it.
-        let scratch = executable.parent().context("the executable has no folder")?;
+        let scratch = output.parent().context("the output has no folder")?;
         fs::write(scratch.join("curand_mtgp32_kernel.h"), "")?;
         command.arg("-idirafter").arg(scratch);
         let toolkit = named_toolkits().next();
         command.args(toolkit.iter().map(|toolkit| format!("--cuda-path={}", toolkit.display())));
         let toolkit = toolkit.unwrap_or(USUAL_TOOLKITS[0].into());
-        command.arg("-L").arg(toolkit.join("lib64")).arg("-L").arg(toolkit.join("lib")).arg("-lcudart");
+        if ptx {
+            command.args(["--cuda-device-only", "-S"]);
+        } else {
+            command.arg("-L").arg(toolkit.join("lib64")).arg("-L").arg(toolkit.join("lib")).arg("-lcudart");
+        }
     } else {
-        command.arg("-Wno-deprecated-gpu-targets");
+        command.arg("-Wno-deprecated-gpu-targets").args(if ptx { &["-ptx", "-lineinfo"][..] } else { &[] });
     }
     // The program's stdout is the program's alone.
-    command.arg("-O2").arg(source).arg("-o").arg(executable).stdout(std::io::stderr());
+    command.arg("-O2").arg(source).arg("-o").arg(output).stdout(std::io::stderr());
     Ok(command)
 }

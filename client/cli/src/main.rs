@@ -4,6 +4,7 @@ mod admin;
 mod child;
 mod compiler;
 mod environment;
+mod job;
 mod layout;
 mod needs;
 mod progress;
@@ -22,7 +23,7 @@ use simgpu::proto::files::Time;
 
 use crate::server::Server;
 
-/// The exit status when `run` or `env` itself fails, as with `timeout`. Any other is the program's.
+/// The exit status when `run`, `env` or `job` itself fails, as with `timeout`. Any other is the program's or the job's.
 const OWN_FAILURE: u8 = 125;
 
 /// Runs CUDA programs on simulated GPUs.
@@ -64,6 +65,9 @@ Examples:
   simgpu smi --topology --id 0             GPU 0's clusters, multiprocessors and cores
   simgpu smi --card gtx480                 the same for a built-in card, with no daemon")]
     Smi(smi::Smi),
+
+    /// Submit batch jobs, and fetch their results later
+    Job(job::Job),
 
     /// End a session, drain a GPU, or make one fail
     #[command(after_help = "\
@@ -116,12 +120,13 @@ fn capability(text: &str) -> Result<Capability, String> {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let failure = if matches!(command, Command::Run(_) | Command::Env(_)) { OWN_FAILURE } else { 1 };
+    let failure = if matches!(command, Command::Run(_) | Command::Env(_) | Command::Job(_)) { OWN_FAILURE } else { 1 };
     let done = |()| ExitCode::SUCCESS;
     let outcome = match command {
         Command::Run(run) => run.run().map(child::end_like),
         Command::Env(target) => environment::print(&target).map(done),
         Command::Smi(smi) => smi.run().map(done),
+        Command::Job(job) => job.run(),
         Command::Admin(admin) => admin.run().map(done),
         Command::Completions { shell } => {
             let mut script = Vec::new();

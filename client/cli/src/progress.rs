@@ -16,3 +16,10 @@ pub fn spinner(message: impl Into<Cow<'static, str>>) -> ProgressBar {
     }
     spinner.with_finish(ProgressFinish::AndClear)
 }
+
+/// For a transfer. It shows once it is given a length or a position.
+pub fn bytes(message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    bar.with_message(message).with_finish(ProgressFinish::AndClear)
+}

@@ -3,7 +3,7 @@
 use std::io;
 
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::config::{LogFormat, LogLevel, Settings};
@@ -16,6 +16,8 @@ pub fn start(settings: &Settings) {
         LogLevel::Debug => Level::DEBUG,
     };
     let targets = Targets::new().with_target("simgpu", level).with_default(level.min(Level::WARN));
+    // Its warnings repeat parts of a database's URL and of password files. Its errors reach us anyway.
+    let targets = targets.with_target("sqlx", LevelFilter::OFF);
     let log = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr);
     let log = match settings.log_format {
         LogFormat::Text => log.boxed(),

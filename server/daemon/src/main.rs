@@ -10,6 +10,7 @@ mod compile;
 mod config;
 mod drain;
 mod host;
+mod jobs;
 mod listen;
 mod log;
 mod meter;
@@ -37,6 +38,7 @@ use crate::access::Access;
 use crate::admin::Admin;
 use crate::config::{Command, Flags, Settings, cores};
 use crate::drain::{Stop, StopRequests};
+use crate::jobs::Jobs;
 use crate::listen::Endpoints;
 use crate::pools::Pools;
 use crate::sessions::Sessions;
@@ -112,12 +114,13 @@ fn keep_freed_buffers() {
 async fn serve(settings: Settings, endpoints: Endpoints, access: Access) -> anyhow::Result<()> {
     let sessions = Sessions::start(&settings, access)?;
     let admin = Admin::new(sessions.clone());
-    let routes = service::routes(&admin).await?;
+    let listeners = endpoints.bind()?;
+    let jobs = Jobs::start(&settings, sessions.clone(), &listeners[0].to_string());
+    let routes = service::routes(&admin, &jobs).await?;
     let mut requests = StopRequests::new(settings.private)?;
 
     let (stop, stopping) = watch::channel(());
     let (mut servers, mut extras) = (JoinSet::new(), JoinSet::new());
-    let listeners = endpoints.bind()?;
     if let Some(address) = settings.metrics {
         let listener = tokio::net::TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot serve metrics on {address}"))?;
@@ -148,7 +151,7 @@ async fn serve(settings: Settings, endpoints: Endpoints, access: Access) -> anyh
     sessions.drain.close();
     drop(stop);
     let _ = tokio::time::timeout(FAREWELL, async {
-        sessions.shut_down().await;
+        tokio::join!(jobs.shut_down(), sessions.shut_down());
         while servers.join_next().await.is_some() {}
     })
     .await;

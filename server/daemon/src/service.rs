@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use simgpu_proto::v1::admin_service_server::AdminServiceServer;
 use simgpu_proto::v1::gpu_service_server::{GpuService, GpuServiceServer};
+use simgpu_proto::v1::job_service_server::JobServiceServer;
 use simgpu_proto::v1::queue_session_response::News;
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 use simgpu_proto::{Call, CudaCode, v1};
@@ -19,18 +20,21 @@ use crate::access::{Caller, Gate};
 use crate::admin::Admin;
 use crate::attach::{self, Responses};
 use crate::drain::Phase;
+use crate::jobs::{self, Jobs};
 use crate::pools::Pool;
 use crate::sessions::Sessions;
 
 pub type Answer<T> = Result<Response<T>, Status>;
 
 /// Health and reflection need no token.
-pub async fn routes(admin: &Admin) -> anyhow::Result<Routes> {
+pub async fn routes(admin: &Admin, jobs: &Arc<Jobs>) -> anyhow::Result<Routes> {
     let sessions = admin.sessions.clone();
     let gpu = GpuServiceServer::new(Service(sessions.clone()))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
+    let jobs = JobServiceServer::new(jobs::Service(jobs.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let routes = Routes::new(Gate { access: sessions.access.clone(), service: gpu })
+        .add_service(Gate { access: sessions.access.clone(), service: jobs })
         .add_service(Gate { access: sessions.access.clone(), service: AdminServiceServer::new(admin.clone()) });
 
     let (reporter, health) = tonic_health::server::health_reporter();

@@ -63,7 +63,8 @@ fn picture(indices: &str, card: &DeviceProperties, clusters: u32) -> String {
                 line.iter().map(|&number| format!(" {:^9} |", label(number))).collect()
             };
             // The lower edge of the line above serves this one too, unless that may be shorter.
-            let top = if line[0] == 0 || (line[0] == own[0] && own.len() >= BOXES_PER_LINE) { edge.as_str() } else { "" };
+            let top =
+                if line[0] == 0 || (line[0] == own[0] && own.len() >= BOXES_PER_LINE) { edge.as_str() } else { "" };
             text += &format!("{top}  {name:7}|{}\n", boxes(&|number| format!("SM {number}")));
             text += &format!("{:9}|{}\n{edge}", "", boxes(&|_| format!("{cores} cores")));
             name.clear();

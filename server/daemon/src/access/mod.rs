@@ -73,6 +73,16 @@ impl Access {
         Ok(Self { tenants, tokens, private: settings.private, behind_proxy: settings.tls_proxy })
     }
 
+    /// For a call that goes on long after it was let in.
+    pub fn recheck(&self, token: Option<Hash>) -> Result<(), Error> {
+        match (token, self.tokens.current()) {
+            (Some(token), Ok(Some(valid))) if valid.find(&token).is_none() => {
+                Err(refusal("the token has been revoked, or has expired"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn identify(&self, authorization: Option<&HeaderValue>, peer: &Peer) -> Result<Caller, Error> {
         let owner = rustix::process::geteuid().as_raw();
         let unix_user = peer.unix_user().filter(|_| !self.behind_proxy);

@@ -9,6 +9,7 @@ use simgpu_proto::files::{Mistake, Size, Spanned, Time, TomlFile, unknown};
 
 use super::quotas::QuotaTable;
 use super::{Bounds, Devices, LogFormat, LogLevel, MAX_WORKERS, Name, PoolSettings};
+use crate::jobs::JobTable;
 use crate::pools::MAX_DEVICES_PER_SESSION;
 
 #[derive(Default, Deserialize)]
@@ -30,6 +31,7 @@ pub struct File {
     pub tls: Tls,
     pub log: Log,
     pub cache: Cache,
+    pub jobs: JobTable,
     pools: BTreeMap<Name, Spanned<Pool>>,
     pub quotas: QuotaTable,
     pub tenants: BTreeMap<String, Spanned<QuotaTable>>,

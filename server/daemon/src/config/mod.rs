@@ -8,7 +8,7 @@ mod values;
 
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
@@ -20,6 +20,7 @@ pub use self::flags::{Command, Flags};
 pub use self::machine::cores;
 pub use self::quotas::{QuotaRules, Quotas};
 pub use self::values::{Bounds, Devices, LogFormat, LogLevel, MAX_WORKERS, Name};
+use crate::jobs::JobSettings;
 
 pub const EXAMPLE: &str = include_str!("../../../../examples/config/simgpud.toml");
 
@@ -49,6 +50,7 @@ pub struct Settings {
     /// The default is first.
     pub pools: Vec<PoolSettings>,
     pub quotas: QuotaRules,
+    pub jobs: JobSettings,
 }
 
 pub struct PoolSettings {
@@ -82,6 +84,9 @@ impl Settings {
         let host_memory = host_memory.map_or_else(|| machine::memory_bytes() / 4 * 3, |size| size.0);
         file.quotas.kernel_timeout = flags.kernel_timeout.or(file.quotas.kernel_timeout);
         let tenants = file.tenants.into_iter().map(|(name, table)| (name, table.into_inner())).collect();
+        let workers = flags.workers.or(file.workers.map(Spanned::into_inner)).unwrap_or(cores() as u32);
+        let jobs =
+            file.jobs.settle(flags.config.as_deref().and_then(Path::parent).unwrap_or(Path::new("")), workers)?;
         let readable = private || io::stderr().is_terminal();
 
         Ok(Self {
@@ -96,7 +101,7 @@ impl Settings {
             tls,
             tls_proxy: flags.tls_proxy || file.tls.proxy,
             metrics: flags.metrics.or(file.metrics),
-            workers: flags.workers.or(file.workers.map(Spanned::into_inner)).unwrap_or(cores() as u32),
+            workers,
             host_memory,
             hardware_bounds: flags.bounds.or(file.bounds) == Some(Bounds::Hardware),
             session_lease,
@@ -116,6 +121,7 @@ impl Settings {
             tuning: flags.experiments.tuning(),
             pools: if flags.device.is_empty() && !pools.is_empty() { pools } else { vec![one_pool(flags.device)?] },
             quotas: QuotaRules { common: file.quotas, tenants, host_memory, private },
+            jobs,
         })
     }
 }

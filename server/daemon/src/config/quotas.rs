@@ -22,6 +22,8 @@ pub struct QuotaTable {
     kernel_time: Option<Time>,
     kernel_time_period: Option<Time>,
     pub kernel_timeout: Option<Time>,
+    queued_jobs: Option<u64>,
+    job_storage: Option<Size>,
 }
 
 /// `u64::MAX` means no limit.
@@ -39,6 +41,10 @@ pub struct Quotas {
     pub kernel_time_period: Duration,
     /// For one launch. Zero means no limit.
     pub kernel_timeout: Duration,
+    /// Those that have not ended.
+    pub queued_jobs: u64,
+    /// Their modules, inputs and results, in bytes.
+    pub job_storage: u64,
 }
 
 #[derive(Clone)]
@@ -67,6 +73,8 @@ impl QuotaRules {
             kernel_time_period: time(own.kernel_time_period.or(common.kernel_time_period))
                 .map_or(HOUR, |period| period.max(Duration::from_secs(1))),
             kernel_timeout: time(own.kernel_timeout.or(common.kernel_timeout)).unwrap_or(timeout),
+            queued_jobs: own.queued_jobs.or(common.queued_jobs).unwrap_or(unless_owner(10_000)),
+            job_storage: bytes(own.job_storage.or(common.job_storage), 16 << 30),
         }
     }
 }

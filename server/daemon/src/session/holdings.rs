@@ -108,7 +108,7 @@ impl Session {
     }
 
     /// What is free is what the session could have, so a program that sizes its work by it fits its quota too.
-    pub(super) fn memory_info(&self, device: u32) -> Result<v1::GetMemoryInfoResponse, Error> {
+    pub fn memory_info(&self, device: u32) -> Result<v1::GetMemoryInfoResponse, Error> {
         self.with_holdings(|holdings| {
             let share = holdings.share(device)?;
             let total_bytes = share.properties().total_memory_bytes;

@@ -1,0 +1,77 @@
+//! A PostgreSQL server of a test's own, on a Unix socket. `make test` installs Debian's.
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use simgpu_server_tests::eventually;
+use tempfile::TempDir;
+
+pub const PASSWORD: &str = "w0rd-of-the-test";
+/// The server refuses to run as root.
+const NOBODY: u32 = 65534;
+
+pub struct Postgres {
+    server: Child,
+    folder: TempDir,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("password"), PASSWORD).unwrap();
+        if geteuid().is_root() {
+            chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let mut create = command("initdb", &folder);
+        let made =
+            create.args(["data", "--no-sync", "--no-locale", "-U", "simgpu", "-A", "password", "--pwfile=password"]);
+        assert!(made.status().unwrap().success());
+        Self { server: serve(&folder), folder }
+    }
+
+    pub fn url(&self, password: &str) -> String {
+        format!("postgres://simgpu:{password}@localhost/postgres?host={}", self.folder.path().display())
+    }
+
+    /// Stops it as a crash would, and starts it again.
+    pub fn restart(&mut self) {
+        self.stop();
+        self.server = serve(&self.folder);
+    }
+
+    fn stop(&mut self) {
+        kill_process(Pid::from_child(&self.server), Signal::QUIT).unwrap();
+        self.server.wait().unwrap();
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn command(name: &str, folder: &TempDir) -> Command {
+    let versions = fs::read_dir("/usr/lib/postgresql").expect("this test needs PostgreSQL: run `make test`");
+    let programs = versions.map(|version| version.unwrap().path().join("bin").join(name));
+    let mut command = Command::new(programs.filter(|program| program.is_file()).max().unwrap());
+    if geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir(folder).stdout(Stdio::null());
+    command
+}
+
+fn serve(folder: &TempDir) -> Child {
+    let mut server = command("postgres", folder);
+    server.args(["-D", "data", "-c", "listen_addresses=", "-c", "fsync=off", "-k"]).arg(folder.path());
+    let server = server.stderr(Stdio::null()).spawn().unwrap();
+    let status = || fs::read_to_string(folder.path().join("data/postmaster.pid")).unwrap_or_default();
+    eventually("PostgreSQL is ready", || {
+        status().starts_with(&format!("{}\n", server.id())) && status().contains("ready")
+    });
+    server
+}
