@@ -131,7 +131,8 @@ impl AdminService for Admin {
             };
             match fault {
                 InjectedFault::DeviceLost => session.end(injected(CudaCode::DevicesUnavailable, "has been lost")),
-                InjectedFault::Ecc => return Err(CudaCode::NotSupported.error("ECC errors cannot be injected").into()),
+                InjectedFault::Ecc => session
+                    .fail_device(number, injected(CudaCode::ECCUncorrectable, "has had an uncorrectable ECC error")),
                 InjectedFault::OutOfMemory | InjectedFault::Unspecified => {}
             }
         }

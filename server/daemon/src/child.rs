@@ -4,13 +4,17 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use anyhow::Context;
+use simgpu_ipc::slots::Slots;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::process::{ChildStderr, Command};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
+
+use crate::scheduler::{Member, Usage};
 
 /// How much of the end of a child's stderr is kept, to explain its death.
 const LAST_WORDS_BYTES: usize = 1024;
@@ -33,10 +37,10 @@ impl Program {
         Ok(Self { path: path.clone(), children: watch::Sender::new(()) })
     }
 
-    /// Returns the child and the socket that is its stdin.
+    /// Returns the child and the socket that is its stdin. What it uses is charged to `usage`, and `words` are an engine's.
     ///
     /// The child is killed when the calling thread ends, so this must not be called from a blocking task.
-    pub fn spawn(&self, stdout: Stdio) -> io::Result<(Child, UnixStream)> {
+    pub fn spawn(&self, stdout: Stdio, usage: &Arc<Usage>, words: Option<Slots>) -> io::Result<(Child, UnixStream)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
@@ -53,6 +57,7 @@ impl Program {
             .spawn()?;
 
         let (id, stderr, alive) = (process.id().unwrap_or_default(), process.stderr.take(), self.children.subscribe());
+        let member = usage.enrol(id, words)?;
         let (wanted, unwanted) = oneshot::channel::<()>();
         let end = async move {
             tokio::select! {
@@ -66,7 +71,7 @@ impl Program {
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             if words.is_empty() { status } else { format!("{status}, after saying {words:?}") }
         });
-        Ok((Child { id, wanted, ended }, socket))
+        Ok((Child { id, member, wanted, ended }, socket))
     }
 
     /// Resolves once every child has been reaped.
@@ -78,6 +83,7 @@ impl Program {
 /// Dropping it kills the process.
 pub struct Child {
     pub id: u32,
+    pub member: Member,
     wanted: oneshot::Sender<()>,
     ended: JoinHandle<String>,
 }
@@ -85,7 +91,7 @@ pub struct Child {
 impl Child {
     /// Kills the process if it still runs, and says how it ended.
     pub async fn end(self) -> String {
-        drop(self.wanted);
+        drop((self.member, self.wanted));
         self.ended.await.unwrap_or_default()
     }
 }

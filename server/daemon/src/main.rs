@@ -17,6 +17,7 @@ mod meter;
 mod metrics;
 mod pools;
 mod retries;
+mod scheduler;
 mod service;
 mod session;
 mod sessions;

@@ -20,6 +20,7 @@ use crate::host::Host;
 use crate::meter::{Charge, Meter};
 use crate::pools::Pools;
 use crate::retries::Retries;
+use crate::scheduler::Scheduler;
 use crate::session::{Admission, Facilities, Holdings, Opening, Session, Visit};
 use crate::{lock, metrics, random_hex};
 
@@ -51,6 +52,7 @@ impl Sessions {
             engine: Program::find(simgpu_ipc::engine::PROGRAM)?,
             compiler: Arc::new(Compiler::new(settings)?),
             host: Host::new(settings.host_memory),
+            scheduler: Scheduler::start(settings.workers)?,
             workers: settings.workers,
             hardware_bounds: settings.hardware_bounds,
         };

@@ -10,6 +10,7 @@ use tonic::Code;
 
 use crate::config::{QuotaRules, Quotas};
 use crate::meter::{Meter, Shortage};
+use crate::scheduler::{Account, Backlogs};
 use crate::{lock, metrics};
 
 /// The most of one tenant's calls in progress, and the most bytes of their requests in the daemon's memory.
@@ -19,6 +20,9 @@ const MAX_REQUEST_BYTES: u64 = 1 << 30;
 pub struct Tenant {
     pub name: String,
     pub quotas: Quotas,
+    pub account: Arc<Account>,
+    /// If its queued commands have a quota.
+    pub backlogs: Option<Arc<Backlogs>>,
     /// Those that are open, and those that wait for a pool.
     pub sessions: Arc<Meter>,
     pub device_memory: Arc<Meter>,
@@ -48,6 +52,8 @@ impl Tenant {
         Self {
             name: name.to_owned(),
             quotas,
+            account: Arc::new(Account::new(quotas.weight, quotas.kernel_time.zip(Some(quotas.kernel_time_period)))),
+            backlogs: (quotas.queued_commands != u64::MAX).then(|| Arc::new(Backlogs::new(quotas.queued_commands))),
             sessions: meter("sessions", quotas.sessions, busy, count, "close one, or ask for a larger quota"),
             device_memory: meter("device_memory", quotas.device_memory, memory, bytes, "free some, or ask for more"),
             compiled_code: meter("compiled_code", quotas.compiled_code, memory, bytes, "unload a module"),
@@ -63,12 +69,25 @@ impl Tenant {
             limit: (meter.limit != u64::MAX).then_some(meter.limit as f64),
             unit: unit.into(),
         };
-        let quotas = vec![
+        let mut quotas = vec![
             quota("sessions", &self.sessions, QuotaUnit::Unspecified),
             quota("device_memory", &self.device_memory, QuotaUnit::Bytes),
             quota("compiled_code", &self.compiled_code, QuotaUnit::Bytes),
         ];
-        v1::TenantStatus { name: self.name.clone(), weight: self.quotas.weight, quotas, ..Default::default() }
+        quotas.extend(self.backlogs.as_ref().map(|backlogs| v1::Quota {
+            name: "queued_commands".to_owned(),
+            used: backlogs.used() as f64,
+            limit: Some(self.quotas.queued_commands as f64),
+            unit: QuotaUnit::Unspecified.into(),
+        }));
+        quotas.extend(self.account.kernel_time_used().map(|used| v1::Quota {
+            name: "kernel_time".to_owned(),
+            used,
+            limit: self.quotas.kernel_time.map(|time| time.as_secs_f64()),
+            unit: QuotaUnit::Seconds.into(),
+        }));
+        let cpu_seconds = self.account.cpu_time().as_secs_f64();
+        v1::TenantStatus { name: self.name.clone(), weight: self.quotas.weight, cpu_seconds, quotas }
     }
 }
 

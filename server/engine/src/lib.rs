@@ -2,7 +2,8 @@
 //!
 //! One thread reads the daemon's orders, checks each command (`session`) and queues its work (`schedule`). Workers
 //! take the work that is ready and run it; whichever of them finishes something starts what follows and sends the
-//! replies that were waiting. A timer thread shares the workers between streams, and is the watchdog.
+//! replies that were waiting. A timer thread shares the workers between streams, keeps them within the slots
+//! that the daemon grants, and is the watchdog.
 
 mod code;
 mod launch;
@@ -17,7 +18,6 @@ mod transfer;
 use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use simgpu_ipc::engine::{Setup, ToEngine};
 use simgpu_ipc::sandbox::{self, Threads};
@@ -34,14 +34,13 @@ const OWN_MEMORY_BYTES: u64 = 8 << 30;
 /// Turns this process into an engine, and serves the daemon until it closes `socket`.
 pub fn serve(socket: File) -> io::Result<()> {
     let host_memory = host_memory::receive(&socket)?;
-    let (producer, consumer) = ring::open(io::stdout())?;
+    let (producer, consumer, slots) = ring::open(io::stdout())?;
     let outbox = Arc::new(Outbox::new(socket.try_clone()?, producer));
     let mut orders = frame::Reader::new(socket);
     let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
 
     let memory = Arc::new(Memory::reserve(host_memory, setup.hardware_bounds)?);
-    let timeout = Duration::try_from_secs_f64(setup.kernel_timeout_seconds).ok().filter(|limit| !limit.is_zero());
-    let scheduler = Scheduler::start(outbox.clone(), setup.devices.len(), setup.workers as usize, timeout)?;
+    let scheduler = Scheduler::start(outbox.clone(), slots, &setup)?;
     let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum();
     // Pinned memory that is not shared is held twice, to tell what has changed.
     let pinned_bytes = 2 * setup.max_pinned_bytes;

@@ -1,14 +1,17 @@
 //! The messages of an engine: the client's own commands and replies, and the little that the daemon adds.
 
 use prost::{Message, Oneof};
-use simgpu_proto::Bytes;
-use simgpu_proto::v1::{Command, DeviceProperties, Dim3, Notice, Reply};
+use simgpu_proto::v1::{Command, DeviceFault, DeviceProperties, Dim3, Notice, Reply};
+use simgpu_proto::{Bytes, Error};
 
 use crate::compile::Outcome;
 use crate::ring::Span;
 
 /// The name of the program.
 pub const PROGRAM: &str = "simgpu-engine";
+
+/// [`Report::Retired`] is never more than this many commands behind.
+pub const RETIRED_LAG: u64 = 96;
 
 /// The first message to an engine. Every later one is a [`ToEngine`].
 #[derive(Clone, PartialEq, Message)]
@@ -25,11 +28,14 @@ pub struct Setup {
     /// Whether a kernel may overrun an allocation as far as its alignment, as on a real card.
     #[prost(bool, tag = "5")]
     pub hardware_bounds: bool,
+    /// Whether to send [`Report::Retired`].
+    #[prost(bool, tag = "6")]
+    pub count_commands: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ToEngine {
-    #[prost(oneof = "Order", tags = "1, 2, 3")]
+    #[prost(oneof = "Order", tags = "1, 2, 3, 4, 5")]
     pub order: Option<Order>,
 }
 
@@ -43,6 +49,12 @@ pub enum Order {
     /// Answer this unary id once the frees and unloads received so far have been carried out.
     #[prost(uint64, tag = "3")]
     AwaitReleases(u64),
+    /// Fail a device, as a kernel's fault would.
+    #[prost(message, tag = "4")]
+    Fail(DeviceFault),
+    /// Fail each device on which a kernel is running or queued.
+    #[prost(message, tag = "5")]
+    StopKernels(Error),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -85,7 +97,7 @@ pub struct Compiled {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct FromEngine {
-    #[prost(oneof = "Report", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "Report", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub report: Option<Report>,
 }
 
@@ -105,6 +117,9 @@ pub enum Report {
     /// Something for the daemon's log.
     #[prost(string, tag = "6")]
     Warning(String),
+    /// How many of all the commands so far no longer wait in a queue.
+    #[prost(uint64, tag = "7")]
+    Retired(u64),
 }
 
 #[derive(Clone, PartialEq, Message)]

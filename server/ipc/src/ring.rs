@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags};
 
+use crate::slots::{Slots, Words};
+
 const HEADER_BYTES: usize = 4096;
 const DATA_BYTES: usize = 2 * simgpu_proto::wire::MAX_COPY_BYTES;
 const RING_BYTES: usize = HEADER_BYTES + DATA_BYTES;
@@ -30,19 +32,19 @@ pub struct Span {
 }
 
 /// Makes the memory, and returns it with the daemon's ends.
-pub fn create() -> io::Result<(OwnedFd, Producer, Consumer)> {
+pub fn create() -> io::Result<(OwnedFd, Producer, Consumer, Slots)> {
     let memory = crate::host_memory::sealed_file("simgpu-rings", 2 * RING_BYTES as u64)?;
     let [to_engine, from_engine] = map(&memory)?;
-    Ok((memory, Producer { ring: to_engine, position: 0 }, Consumer(from_engine)))
+    Ok((memory, Producer { ring: to_engine.clone(), position: 0, restart: 0 }, Consumer(from_engine), Slots(to_engine)))
 }
 
 /// The engine's ends of the memory that [`create`] made.
-pub fn open(memory: impl AsFd) -> io::Result<(Producer, Consumer)> {
+pub fn open(memory: impl AsFd) -> io::Result<(Producer, Consumer, Slots)> {
     if rustix::fs::fstat(&memory)?.st_size as usize != 2 * RING_BYTES {
         return Err(io::Error::other("this is not the daemon's shared memory"));
     }
     let [to_engine, from_engine] = map(memory)?;
-    Ok((Producer { ring: from_engine, position: 0 }, Consumer(to_engine)))
+    Ok((Producer { ring: from_engine, position: 0, restart: 0 }, Consumer(to_engine.clone()), Slots(to_engine)))
 }
 
 fn map(memory: impl AsFd) -> io::Result<[Ring; 2]> {
@@ -62,7 +64,8 @@ impl Drop for Mapping {
     }
 }
 
-struct Ring {
+#[derive(Clone)]
+pub(crate) struct Ring {
     start: usize,
     _mapping: Arc<Mapping>,
 }
@@ -72,6 +75,12 @@ impl Ring {
     fn consumed(&self) -> &AtomicU64 {
         // SAFETY: the header is mapped while `self` lives, is aligned to a page, and is only used atomically here.
         unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(self.start)) }
+    }
+
+    /// They lie in the second half of the header.
+    pub(crate) fn slot_words(&self) -> &Words {
+        // SAFETY: as above, and any bits are valid words.
+        unsafe { &*ptr::with_exposed_provenance(self.start + HEADER_BYTES / 2) }
     }
 
     /// The span's memory, unless it runs off the end.
@@ -85,17 +94,25 @@ impl Ring {
 pub struct Producer {
     ring: Ring,
     position: u64,
+    /// Where it last went back to the start of an empty ring. Nothing before that is in use.
+    restart: u64,
 }
 
 impl Producer {
     /// If there is room, has `fill` write `bytes` bytes at the pointer that it is given.
     pub fn put_with(&mut self, bytes: usize, fill: impl FnOnce(*mut u8)) -> Option<Span> {
+        let consumed = self.ring.consumed().load(Ordering::Acquire);
+        if consumed == self.position {
+            // So that a session which copies little at a time touches few pages.
+            self.restart = self.position.next_multiple_of(DATA_BYTES as u64);
+            self.position = self.restart;
+        }
         let mut span = Span { position: self.position.next_multiple_of(CACHE_LINE), bytes: bytes.try_into().ok()? };
         if self.ring.locate(span).is_none() {
             span.position = span.position.next_multiple_of(DATA_BYTES as u64);
         }
         let end = span.position + bytes as u64;
-        if end.saturating_sub(self.ring.consumed().load(Ordering::Acquire)) > DATA_BYTES as u64 {
+        if end.saturating_sub(consumed.max(self.restart)) > DATA_BYTES as u64 {
             return None;
         }
         fill(self.ring.locate(span)?);
@@ -134,14 +151,16 @@ impl Consumer {
 
 #[test]
 fn a_ring_wraps_refuses_when_full_and_checks_spans() {
-    let (memory, mut producer, _) = create().unwrap();
-    let (_, mut consumer) = open(&memory).unwrap();
+    let (memory, mut producer, ..) = create().unwrap();
+    let (_, mut consumer, _) = open(&memory).unwrap();
     let chunk = |byte| vec![byte; DATA_BYTES * 2 / 5];
     let (first, second) = (producer.put(&chunk(1)).unwrap(), producer.put(&chunk(2)).unwrap());
     assert!(producer.put(&chunk(3)).is_none());
     assert!(consumer.take(first).unwrap() == chunk(1));
     let third = producer.put(&chunk(3)).unwrap();
     assert!(consumer.take(second).unwrap() == chunk(2) && consumer.take(third).unwrap() == chunk(3));
+    let whole = producer.put(&vec![4; DATA_BYTES]).unwrap();
+    assert!(producer.put(&[5]).is_none() && consumer.take(whole).unwrap().len() == DATA_BYTES);
     assert!(consumer.take(Span { position: u64::MAX, bytes: 2 }).is_none());
     assert!(rustix::fs::ftruncate(&memory, 0).is_err());
 }

@@ -4,17 +4,31 @@
 
 mod client;
 mod daemon;
+mod load;
 
+use std::fmt::Debug;
 use std::time::{Duration, Instant};
+
+use simgpu_proto::{CudaCode, Error};
 
 pub use client::{Client, Connection, KEY, Pending};
 pub use daemon::{Daemon, program};
+pub use load::{Load, Shape, cpu_time, race};
 
 /// Only a test that has already failed waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The kernels that the tests launch.
 pub const KERNELS: &str = include_str!("kernels.ptx");
+
+/// Checks an error's code, and that its message has each of `words`.
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T, Error>, code: CudaCode, words: &[&str]) -> Error {
+    let error = result.unwrap_err();
+    assert_eq!(error.code(), code, "{error}");
+    assert!(words.iter().all(|word| error.message.contains(word)), "{error} lacks one of {words:?}");
+    error
+}
 
 /// Waits for something that another process does.
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

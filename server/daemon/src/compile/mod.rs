@@ -19,6 +19,7 @@ use self::cache::Cache;
 use self::process::Process;
 use crate::child::Program;
 use crate::config::{Settings, cores};
+use crate::scheduler::Usage;
 use crate::{lock, metrics};
 
 /// How long an unused compile process is kept, with its parsed module, and how many a session may keep.
@@ -94,6 +95,7 @@ pub struct Source {
 /// One session's compile processes.
 pub struct Workshop {
     compiler: Arc<Compiler>,
+    usage: Arc<Usage>,
     /// Starts every key. No tenant is given code that was made for another, or can tell what another has compiled.
     scope: Hash,
     /// Each with its module, and the time at which it was last used. The oldest is first.
@@ -104,10 +106,11 @@ pub struct Workshop {
 }
 
 impl Workshop {
-    pub fn new(compiler: Arc<Compiler>, tenant: &str) -> Self {
+    pub fn new(compiler: Arc<Compiler>, tenant: &str, usage: Arc<Usage>) -> Self {
         let scope = blake3::keyed_hash(compiler.identity.as_bytes(), tenant.as_bytes());
         Self {
             compiler,
+            usage,
             scope,
             idle: Arc::default(),
             slots: Semaphore::new(cores()),
@@ -158,10 +161,15 @@ impl Workshop {
             return Ok(output);
         }
         let spec = &specs[specs.len() - 1];
-        let _permits = (slots.acquire().await, self.compiler.slots.acquire().await);
+        let _own = slots.acquire().await;
+        let _shared = tokio::select! {
+            biased;
+            permit = self.usage.account.compile_slot.acquire() => permit,
+            permit = self.compiler.slots.acquire() => permit,
+        };
         let process = match self.take_idle(source.hash) {
             Some(process) => process,
-            None => Process::start(&self.compiler.program, source.images.clone())?,
+            None => Process::start(&self.compiler.program, &self.usage, source.images.clone())?,
         };
         let started = Instant::now();
         let (process, outcome) = process.ask(spec.clone()).await?;

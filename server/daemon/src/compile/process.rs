@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use prost::bytes::BytesMut;
@@ -12,7 +13,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::child::{Child, Program};
+use crate::scheduler::Usage;
 
+/// In CPU time, since a process may have to wait for its tenant's turn.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct Process {
@@ -23,8 +26,8 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(program: &Program, images: Vec<Bytes>) -> Result<Self, Error> {
-        let (child, socket) = program.spawn(Stdio::null()).map_err(|error| {
+    pub fn start(program: &Program, usage: &Arc<Usage>, images: Vec<Bytes>) -> Result<Self, Error> {
+        let (child, socket) = program.spawn(Stdio::null(), usage, None).map_err(|error| {
             CudaCode::JitCompilerNotFound.error(format!("cannot start {}: {error}", program.path.display()))
         })?;
         tracing::debug!(process = child.id, "compiler started");
@@ -38,29 +41,40 @@ impl Process {
 
     /// Returns the process too, for use again. An error means that it has died.
     pub async fn ask(mut self, spec: Option<Bytes>) -> Result<(Self, Outcome), Error> {
-        match tokio::time::timeout(TIME_LIMIT, self.exchange(spec)).await {
-            Ok(Ok(outcome)) => Ok((self, outcome)),
-            Ok(Err(_)) => {
+        let request = Request { images: std::mem::take(&mut self.images), spec };
+        let limit = self.child.member.cpu_time() + TIME_LIMIT;
+        let overrun = async {
+            while let Some(left) = limit.checked_sub(self.child.member.cpu_time()) {
+                tokio::time::sleep(left.max(Duration::from_secs(1))).await;
+            }
+        };
+        let answer = tokio::select! {
+            answer = exchange(&mut self.socket, request) => Some(answer),
+            () = overrun => None,
+        };
+        match answer {
+            Some(Ok(outcome)) => Ok((self, outcome)),
+            Some(Err(_)) => {
                 let how = self.child.end().await;
                 tracing::warn!("a compile process died: {how}");
                 Err(CudaCode::Unknown.error(format!("the compiler ran out of memory or crashed ({how})")))
             }
-            Err(_) => Err(CudaCode::LaunchOutOfResources
+            None => Err(CudaCode::LaunchOutOfResources
                 .error(format!("the compiler was stopped after {TIME_LIMIT:?}; split the kernel, or unroll it less"))),
         }
     }
+}
 
-    async fn exchange(&mut self, spec: Option<Bytes>) -> io::Result<Outcome> {
-        let mut buffer = BytesMut::new();
-        frame::encode(&Request { images: std::mem::take(&mut self.images), spec }, &mut buffer);
-        self.socket.write_all_buf(&mut buffer).await?;
-        loop {
-            if let Some(outcome) = frame::decode(&mut buffer)? {
-                return Ok(outcome);
-            }
-            if self.socket.read_buf(&mut buffer).await? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
+async fn exchange(socket: &mut UnixStream, request: Request) -> io::Result<Outcome> {
+    let mut buffer = BytesMut::new();
+    frame::encode(&request, &mut buffer);
+    socket.write_all_buf(&mut buffer).await?;
+    loop {
+        if let Some(outcome) = frame::decode(&mut buffer)? {
+            return Ok(outcome);
+        }
+        if socket.read_buf(&mut buffer).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
 }

@@ -47,11 +47,9 @@ impl Session {
         metrics::count(&commands);
         let mut commands = commands.into_iter().peekable();
         while let Some(first) = commands.peek() {
-            if *self.congested.borrow() && !(origin == Origin::Unary && relieves_queues(first)) {
-                let _ = self.congested.subscribe().wait_for(|congested| !congested).await;
-            }
+            let room = if origin == Origin::Unary && relieves_queues(first) { 1 } else { self.room().await };
             let mut link = self.link().await;
-            for command in commands.by_ref().take(COMMANDS_PER_WRITE) {
+            for command in commands.by_ref().take(room) {
                 let (id, quiet) = (command.id, command.quiet);
                 match self.route(Run { command, unary: origin == Origin::Unary, ..Default::default() }) {
                     Ok(Route::Forward(run)) => link.push(Order::Run(run))?,
@@ -65,6 +63,17 @@ impl Session {
         Ok(())
     }
 
+    /// Waits while the engine's queues or the tenant's are full, and says how many commands may go next.
+    async fn room(&self) -> usize {
+        if *self.congested.borrow() {
+            let _ = self.congested.subscribe().wait_for(|congested| !congested).await;
+        }
+        match &self.backlog {
+            Some(backlog) => backlog.room().await.min(COMMANDS_PER_WRITE as u64) as usize,
+            None => COMMANDS_PER_WRITE,
+        }
+    }
+
     async fn answer(&self, id: u64, origin: Origin, response: Response) {
         let reply = Reply { id, response: Some(response) };
         match origin {
@@ -75,6 +84,7 @@ impl Session {
 
     fn route(self: &Arc<Self>, mut run: Run) -> Result<Route, Error> {
         let need = match &mut run.command.request {
+            Some(Request::Launch(_)) => return self.usage.account.check_kernel_time().map(|()| Route::Forward(run)),
             Some(Request::GetMemoryInfo(request)) => {
                 return Ok(Route::Answer(self.memory_info(request.device)?.into()));
             }

@@ -9,7 +9,7 @@ use simgpu_ipc::engine::{Answer, FromEngine, Order, Report, Setup, ToEngine};
 use simgpu_ipc::{frame, host_memory, ring};
 use simgpu_proto::v1::command::Request;
 use simgpu_proto::v1::reply::Response;
-use simgpu_proto::v1::{Notice, notice, server_message};
+use simgpu_proto::v1::{DeviceFault, Notice, notice, server_message};
 use simgpu_proto::{CudaCode, Error};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -18,12 +18,15 @@ use tokio::sync::MutexGuard;
 use super::Session;
 use crate::child::Child;
 use crate::lock;
+use crate::scheduler::Member;
 
 /// A batch for the client is sent on once it holds this much.
 const BATCH_BYTES: usize = 128 << 10;
 /// How many of an engine's faults and warnings reach the log, and how many characters of each.
 const LOGGED_REPORTS: usize = 100;
 const LOGGED_CHARS: usize = 1000;
+/// When this much is freed at once, the engine's resident memory is read again.
+const LARGE_RELEASE_BYTES: u64 = 1 << 20;
 
 /// The daemon's end of the way to an engine.
 pub struct Link {
@@ -56,6 +59,9 @@ impl LinkGuard<'_> {
             run.data = Some(span);
             copy.data.clear();
         }
+        if let (Order::Run(_), Some(backlog)) = (&order, &self.session.backlog) {
+            backlog.add(1);
+        }
         frame::encode(&ToEngine { order: Some(order) }, &mut link.unsent);
         Ok(())
     }
@@ -82,9 +88,27 @@ impl Session {
         }
     }
 
+    /// Gives one of the session's devices a sticky error, as a kernel's fault would.
+    pub fn fail_device(self: &Arc<Self>, device: u32, error: Error) {
+        let order = Order::Fail(DeviceFault { device, error: Some(error) });
+        // In a task, since an engine whose client does not read takes no orders.
+        self.spawn(|session| async move { session.order(order).await });
+    }
+
+    /// Stops the session's kernels whenever the scheduler finds them running with the tenant's kernel time spent.
+    async fn keep_to_kernel_time(self: Arc<Self>) {
+        loop {
+            self.usage.out_of_time.notified().await;
+            if let Err(refusal) = self.usage.account.check_kernel_time() {
+                let message = format!("the device's kernels were stopped, and it must be reset: {}", refusal.message);
+                self.order(Order::StopKernels(CudaCode::LaunchTimeout.error(message))).await;
+            }
+        }
+    }
+
     fn start_engine(self: &Arc<Self>) -> io::Result<Link> {
-        let (memory, producer, consumer) = ring::create()?;
-        let (child, socket) = self.facilities.engine.spawn(memory.into())?;
+        let (memory, producer, consumer, slots) = ring::create()?;
+        let (child, socket) = self.facilities.engine.spawn(memory.into(), &self.usage, Some(slots))?;
         tracing::debug!(parent: &self.span, process = child.id, "engine started");
         host_memory::send(
             &socket,
@@ -92,6 +116,7 @@ impl Session {
         )?;
         let (reports, socket) = socket.into_split();
         self.spawn(|session| session.supervise(child, reports, consumer));
+        self.spawn(Self::keep_to_kernel_time);
 
         let setup = Setup {
             devices: self.description.devices.clone(),
@@ -99,6 +124,7 @@ impl Session {
             kernel_timeout_seconds: self.description.kernel_timeout_seconds,
             hardware_bounds: self.facilities.hardware_bounds,
             max_pinned_bytes: self.description.max_pinned_bytes,
+            count_commands: self.backlog.is_some(),
         };
         let mut unsent = BytesMut::new();
         frame::encode(&setup, &mut unsent);
@@ -106,7 +132,8 @@ impl Session {
     }
 
     async fn supervise(self: Arc<Self>, child: Child, socket: OwnedReadHalf, ring: ring::Consumer) {
-        let mut relay = Relay { session: &self, ring, batch: Vec::new(), batch_bytes: 0, logged: 0 };
+        let mut relay =
+            Relay { session: &self, engine: &child.member, ring, batch: Vec::new(), batch_bytes: 0, logged: 0 };
         match relay.run(socket).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => self.fail("was stopped", &error),
             _ => self.fail("died", &child.end().await),
@@ -128,6 +155,7 @@ impl Session {
 /// Acts on an engine's reports.
 struct Relay<'a> {
     session: &'a Arc<Session>,
+    engine: &'a Member,
     ring: ring::Consumer,
     /// What is bound for the client's stream.
     batch: Vec<server_message::Kind>,
@@ -175,9 +203,17 @@ impl Relay<'_> {
                 }
                 self.batch.push(server_message::Kind::Notice(notice));
             }
-            Report::Released(grant) => session.release(grant),
+            Report::Released(grant) => {
+                session.release(grant);
+                // Or the pages that have just been freed would count as memory beyond the session's grants.
+                if grant.bytes >= LARGE_RELEASE_BYTES {
+                    self.engine.measure_memory();
+                    session.note_resident();
+                }
+            }
             Report::Compile(request) => session.compile(request).map_err(|error| invalid(error.message))?,
             Report::Congested(congested) => drop(session.congested.send_replace(congested)),
+            Report::Retired(commands) => session.backlog.iter().for_each(|backlog| backlog.retire(commands)),
             Report::Warning(text) => {
                 if let Some(text) = self.loggable(&text) {
                     tracing::warn!("{text}");

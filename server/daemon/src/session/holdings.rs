@@ -1,5 +1,6 @@
 //! What a session holds of its devices, of its tenant's quotas and of the host.
 
+use std::convert::Infallible;
 use std::os::fd::OwnedFd;
 
 use simgpu_ipc::engine::Grant;
@@ -123,15 +124,24 @@ impl Session {
     }
 
     /// Tells the host's budget what the session's processes really hold.
-    #[expect(dead_code, reason = "the scheduler is to call it")]
-    pub fn note_resident(&self, engine_bytes: u64, compiler_bytes: u64) {
+    pub(super) fn note_resident(&self) {
+        let resident = *self.usage.resident.borrow();
         let _ = self.with_holdings(|holdings| {
             let devices: u64 = holdings.shares.iter().map(|share| share.memory.amount()).sum();
             let granted = BASE_BYTES + devices + holdings.pinned.amount();
-            holdings.excess.set(engine_bytes.saturating_sub(granted) + compiler_bytes);
+            holdings.excess.set(resident.engine.saturating_sub(granted) + resident.compilers);
             Ok(())
         });
         self.facilities.host.check();
+    }
+
+    /// Does so whenever the scheduler sees a change, for ever.
+    pub(super) async fn follow_resident(&self) -> Infallible {
+        let mut resident = self.usage.resident.subscribe();
+        loop {
+            self.note_resident();
+            resident.changed().await.expect("the session has the sender");
+        }
     }
 
     pub fn excess_bytes(&self) -> u64 {

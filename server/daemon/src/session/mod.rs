@@ -25,6 +25,7 @@ use crate::access::Caller;
 use crate::child::Program;
 use crate::compile::{Compiler, Workshop};
 use crate::host::Host;
+use crate::scheduler::{Backlog, Scheduler, Usage};
 use crate::tenant::Tenant;
 use crate::{lock, metrics};
 
@@ -38,6 +39,7 @@ pub struct Facilities {
     pub engine: Program,
     pub compiler: Arc<Compiler>,
     pub host: Host,
+    pub scheduler: Scheduler,
     pub workers: u32,
     pub hardware_bounds: bool,
 }
@@ -66,6 +68,9 @@ pub struct Session {
     link: tokio::sync::Mutex<Option<Link>>,
     /// Whether the engine's queues are full.
     congested: watch::Sender<bool>,
+    /// Its part of its tenant's queued commands, if those have a quota.
+    backlog: Option<Backlog>,
+    usage: Arc<Usage>,
     modules: Modules,
     workshop: Workshop,
     facilities: Arc<Facilities>,
@@ -83,6 +88,7 @@ impl Session {
         let devices: Vec<_> = description.devices.iter().map(|device| device.pool_index).collect();
         tracing::info!(parent: &span, pool = description.pool, ?devices, label, "opened");
         let opened = Instant::now();
+        let usage = Arc::new(Usage::new(&facilities.scheduler, tenant.account.clone()));
         Self {
             description,
             token: caller.token,
@@ -94,7 +100,9 @@ impl Session {
             link: Default::default(),
             congested: watch::Sender::new(false),
             modules: Modules::default(),
-            workshop: Workshop::new(facilities.compiler.clone(), &tenant.name),
+            workshop: Workshop::new(facilities.compiler.clone(), &tenant.name, usage.clone()),
+            backlog: tenant.backlogs.clone().map(Backlog::new),
+            usage,
             tenant,
             facilities,
             visits: Mutex::new((0, opened)),
@@ -124,7 +132,8 @@ impl Session {
             devices: self.description.devices.iter().map(|device| device.pool_index).collect(),
             used_bytes: self.used_bytes(),
             age_seconds: self.opened.elapsed().as_secs_f64(),
-            ..Default::default()
+            cpu_seconds: self.usage.cpu_time().as_secs_f64(),
+            utilization: (self.usage.cores() / f64::from(self.facilities.workers)).min(1.0),
         }
     }
 
@@ -137,8 +146,9 @@ impl Session {
                 Error { sticky: true, ..CudaCode::DevicesUnavailable.error(why) }
             })
         };
-        if let Ok(reason) = self.unless_ended(expiry).await {
-            self.end(reason);
+        tokio::select! {
+            expired = self.unless_ended(expiry) => expired.into_iter().for_each(|reason| self.end(reason)),
+            never = self.follow_resident() => match never {},
         }
     }
 
@@ -179,6 +189,7 @@ impl Session {
                 metrics::SESSIONS_FAILED.with_label_values(&[&reason.cuda_name]).inc();
             }
             lock(&self.holdings).take();
+            self.backlog.iter().for_each(Backlog::close);
             self.mailbox.close();
             self.modules.clear();
             self.workshop.close();

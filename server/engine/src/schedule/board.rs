@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
+use simgpu_ipc::slots::Demand;
 
 use super::queues::QueueId;
 use super::work::Work;
@@ -50,13 +51,18 @@ pub struct Board {
     turns: u64,
     /// What each worker is doing.
     current: Vec<Option<JobId>>,
+    /// How many workers have a job, and how many the daemon allows to.
+    pub busy: usize,
+    pub slots: usize,
+    urgent_jobs: usize,
     interrupts: Arc<[Interrupt]>,
 }
 
 impl Board {
-    pub fn new(interrupts: Arc<[Interrupt]>) -> Self {
+    pub fn new(interrupts: Arc<[Interrupt]>, slots: usize) -> Self {
         let current = vec![None; interrupts.len()];
-        Self { jobs: FxHashMap::default(), started: 0, lines: Default::default(), turns: 0, current, interrupts }
+        let (jobs, lines) = Default::default();
+        Self { jobs, started: 0, lines, turns: 0, current, busy: 0, slots, urgent_jobs: 0, interrupts }
     }
 
     pub fn workers(&self) -> usize {
@@ -67,15 +73,27 @@ impl Board {
         self.jobs.len()
     }
 
-    /// How many more workers there is work for, or at least `enough`.
-    pub fn vacancies(&self, enough: usize) -> usize {
+    /// How many workers there is work for.
+    pub fn demand(&self) -> Demand {
+        let enough = self.workers() - self.busy;
         let offered = self.lines.iter().flatten().take(enough).map(|id| &self.jobs[id]);
-        offered.map(|job| job.work.width().saturating_sub(job.workers).clamp(1, enough as u64) as usize).sum()
+        let more = offered.map(|job| job.work.width().saturating_sub(job.workers).clamp(1, enough as u64) as usize);
+        Demand { workers: (self.busy + more.sum::<usize>().min(enough)) as u32, urgent: self.urgent_jobs > 0 }
+    }
+
+    /// How many more workers have both work and a slot, given the demand.
+    pub fn vacancies(&self, demand: Demand) -> usize {
+        self.slots.min(demand.workers as usize).saturating_sub(self.busy)
+    }
+
+    pub fn has_kernel(&self, device: usize) -> bool {
+        self.jobs.values().any(|job| job.work.kernel().is_some() && job.owner.is_some_and(|of| of.1 == Some(device)))
     }
 
     /// With `first` it goes to the head of its line, to use the rest of its stream's time slice.
     pub fn add(&mut self, work: Work, owner: (QueueId, Option<usize>), urgent: bool, first: bool) {
         self.started += 1;
+        self.urgent_jobs += usize::from(urgent);
         let (work, owner) = (Arc::new(work), Some(owner));
         let job = Job { work, owner, ran: Duration::ZERO, urgent, offered: true, offers: 0, workers: 0 };
         self.jobs.insert(self.started, job);
@@ -84,6 +102,9 @@ impl Board {
     }
 
     pub fn begin_turn(&mut self, worker: usize) -> Option<Turn> {
+        if self.busy >= self.slots {
+            return None;
+        }
         let [ordinary, urgent] = &mut self.lines;
         let ordinary_turn = self.turns % TURNS_PER_ORDINARY_TURN == TURNS_PER_ORDINARY_TURN - 1;
         let line = if urgent.is_empty() || (ordinary_turn && !ordinary.is_empty()) { ordinary } else { urgent };
@@ -96,6 +117,7 @@ impl Board {
             line.push_back(id);
         }
         self.current[worker] = Some(id);
+        self.busy += 1;
         self.interrupts[worker].0.store(false, Ordering::Relaxed);
         Some(Turn { job: id, work: job.work.clone(), offers: job.offers })
     }
@@ -103,6 +125,7 @@ impl Board {
     /// Ends a turn that did not finish the job. `work_remains` if the worker left some for others.
     pub fn end_turn(&mut self, worker: usize, turn: &Turn, work_remains: bool) {
         self.current[worker] = None;
+        self.busy -= 1;
         let Some(job) = self.jobs.get_mut(&turn.job) else { return };
         job.workers -= 1;
         if work_remains || job.workers == 0 {
@@ -115,8 +138,11 @@ impl Board {
     /// Ends the turn that finished the job.
     pub fn finish(&mut self, worker: usize, turn: &Turn) -> Job {
         self.current[worker] = None;
+        self.busy -= 1;
         self.withdraw(turn.job);
-        self.jobs.remove(&turn.job).expect("a job finishes once")
+        let job = self.jobs.remove(&turn.job).expect("a job finishes once");
+        self.urgent_jobs -= usize::from(job.urgent);
+        job
     }
 
     fn offer(&mut self, id: JobId) {
@@ -163,14 +189,15 @@ impl Board {
         }
     }
 
-    /// Whether a job waits with no worker at all.
+    /// Whether workers must make way: there are more than slots, or a job has no worker and no slot is free.
     pub fn is_contended(&self) -> bool {
-        self.lines.iter().flatten().any(|id| self.jobs[id].workers == 0)
+        self.busy > self.slots
+            || self.busy == self.slots && self.lines.iter().flatten().any(|id| self.jobs[id].workers == 0)
     }
 
-    /// Counts the time `since` the last look against each kernel that has a worker, and shows `look` each of them with
-    /// its time before and after.
-    pub fn charge_kernels(&mut self, since: Instant, mut look: impl FnMut(JobId, &Job, Duration)) {
+    /// Counts the time `since` the last look, but no more than `most`, against each kernel that has a worker, and shows
+    /// `look` each of them with its time before and after.
+    pub fn charge_kernels(&mut self, since: Instant, most: Duration, mut look: impl FnMut(JobId, &Job, Duration)) {
         let mut ids: Vec<_> = self.current.iter().flatten().copied().collect();
         ids.sort_unstable();
         ids.dedup();
@@ -178,7 +205,7 @@ impl Board {
             let Some(job) = self.jobs.get_mut(&id) else { continue };
             let Some(kernel) = job.work.kernel() else { continue };
             let before = job.ran;
-            job.ran += kernel.started.max(since).elapsed();
+            job.ran += kernel.started.max(since).elapsed().min(most);
             look(id, job, before);
         }
     }

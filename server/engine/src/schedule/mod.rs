@@ -15,13 +15,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
+use simgpu_ipc::engine::Setup;
+use simgpu_ipc::slots::Slots;
 use simgpu_proto::Error;
 use simgpu_proto::v1::reply::Response;
 
 use self::board::{Board, Interrupt};
 pub use self::queues::{Kind, Point, QueueId};
 use self::queues::{Points, Queues};
-use self::state::State;
+use self::state::{COMMANDS_PER_COUNT, State};
 use self::timer::Pace;
 pub use self::work::{Action, Chore};
 use crate::lock;
@@ -41,7 +43,9 @@ pub struct Scheduler {
     /// What spinning workers watch, so that they leave the lock alone.
     has_work: AtomicBool,
     wake_worker: Condvar,
-    wake_timer: Condvar,
+    /// Its bell wakes the timer.
+    slots: Slots,
+    counts_commands: bool,
     interrupts: Arc<[Interrupt]>,
     outbox: Arc<Outbox>,
     /// Where frees and unloads wait their turn.
@@ -50,29 +54,29 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Starts the workers and the timer, which run until the process ends.
-    pub fn start(
-        outbox: Arc<Outbox>,
-        devices: usize,
-        workers: usize,
-        timeout: Option<Duration>,
-    ) -> io::Result<Arc<Self>> {
+    pub fn start(outbox: Arc<Outbox>, slots: Slots, setup: &Setup) -> io::Result<Arc<Self>> {
+        let (devices, workers) = (setup.devices.len(), setup.workers as usize);
+        let timeout = Duration::try_from_secs_f64(setup.kernel_timeout_seconds).ok().filter(|limit| !limit.is_zero());
         let interrupts: Arc<[_]> = (0..workers).map(|_| Interrupt::default()).collect();
         let mut queues = Queues::new(devices);
         let releases = queues.open(Kind::Internal, None, true);
         let state = Mutex::new(State {
             queues,
-            board: Board::new(interrupts.clone()),
+            board: Board::new(interrupts.clone(), slots.granted() as usize),
             faults: vec![None; devices],
             host_calls: Default::default(),
             timeout,
             outbox: outbox.clone(),
             congested: false,
+            commands: 0,
+            retired: 0,
             spinning_workers: 0,
             sleeping_workers: 0,
             timer: Pace::Asleep,
         });
-        let (has_work, wake_worker, wake_timer) = Default::default();
-        let scheduler = Arc::new(Self { state, has_work, wake_worker, wake_timer, interrupts, outbox, releases });
+        let ((has_work, wake_worker), counts_commands) = (Default::default(), setup.count_commands);
+        let scheduler =
+            Arc::new(Self { state, has_work, wake_worker, slots, counts_commands, interrupts, outbox, releases });
         for worker in 0..workers {
             let scheduler = scheduler.clone();
             std::thread::Builder::new().name(format!("worker {worker}")).spawn(move || scheduler.work(worker))?;
@@ -84,10 +88,12 @@ impl Scheduler {
 
     /// Releases the lock, and wakes the threads that the state now needs.
     fn unlock(&self, mut state: MutexGuard<'_, State>) {
-        let vacancies = state.board.vacancies(self.interrupts.len());
+        let demand = state.board.demand();
+        self.slots.ask(demand);
+        let vacancies = state.board.vacancies(demand);
         let sleepers = vacancies.saturating_sub(state.spinning_workers).min(state.sleeping_workers);
         let all_sleepers = sleepers == state.sleeping_workers;
-        let pace = Pace::for_jobs(state.board.jobs());
+        let pace = Pace::of(&state.board);
         let hurry = pace > state.timer;
         if hurry {
             state.timer = pace;
@@ -97,7 +103,7 @@ impl Scheduler {
         }
         drop(state);
         if hurry {
-            self.wake_timer.notify_one();
+            self.slots.ring();
         }
         match sleepers {
             0 => {}
@@ -195,6 +201,29 @@ impl Scheduler {
     /// Looks again at queues that waited for a kernel's code.
     pub fn resume(&self, queues: Vec<QueueId>) {
         self.change(|state| state.queues.woken.extend(queues));
+    }
+
+    /// Notes that this many commands have been received, and queued if need be.
+    pub fn count_commands(&self, commands: u64) {
+        if self.counts_commands && commands.is_multiple_of(COMMANDS_PER_COUNT) {
+            self.change(|state| state.commands = commands);
+        }
+    }
+
+    /// Gives a device a sticky error, unless it has one.
+    pub fn fail(&self, device: usize, error: Error) {
+        self.change(|state| state.check(Some(device)).map(|()| state.fail(Some(device), error)).ok());
+    }
+
+    /// Fails each device on which a kernel is running or queued.
+    pub fn stop_kernels(&self, error: &Error) {
+        self.change(|state| {
+            for device in 0..state.faults.len() {
+                if state.board.has_kernel(device) || state.queues.has_launch(device) {
+                    state.fail(Some(device), error.clone());
+                }
+            }
+        });
     }
 
     /// Drops a device's work, giving `error` to whoever waited for it, and forgets its fault.

@@ -68,6 +68,8 @@ pub struct Queues {
     pub woken: Vec<QueueId>,
     /// The host memory that waiting actions hold.
     pub bytes: usize,
+    /// How many actions are waiting.
+    pub actions: u64,
 }
 
 impl Queues {
@@ -125,6 +127,11 @@ impl Queues {
         self.busy.iter().filter(|id| test(&self.all[id])).filter_map(|&id| self.tail(id)).collect()
     }
 
+    pub fn has_launch(&self, device: usize) -> bool {
+        let streams = self.busy.iter().map(|id| &self.all[id]).filter(|queue| queue.device == Some(device));
+        streams.flat_map(|queue| &queue.waiting).any(|entry| matches!(entry.action, Action::Launch(_)))
+    }
+
     /// What the default stream's rule makes a new action on `id` wait for.
     pub fn implied(&self, id: QueueId) -> Points {
         let queue = &self.all[&id];
@@ -146,6 +153,7 @@ impl Queues {
     pub fn push(&mut self, id: QueueId, mut after: Points, action: Action) -> Point {
         after.extend(self.implied(id));
         self.bytes += size_of::<Entry>() + action.weight();
+        self.actions += 1;
         let queue = self.queue(id);
         let (was_idle, kind) = (queue.completed == queue.submitted(), queue.kind);
         queue.waiting.push_back(Entry { after, action });
@@ -177,6 +185,7 @@ impl Queues {
         queue.running = true;
         let Entry { action, .. } = queue.waiting.pop_front().expect("the action was just seen");
         self.bytes -= size_of::<Entry>() + action.weight();
+        self.actions -= 1;
         action
     }
 
@@ -200,6 +209,7 @@ impl Queues {
             self.settle(id);
         }
         self.bytes -= actions.iter().map(|action| size_of::<Entry>() + action.weight()).sum::<usize>();
+        self.actions -= actions.len() as u64;
         actions
     }
 

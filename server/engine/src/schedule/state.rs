@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use simgpu_abi::Fault;
-use simgpu_ipc::engine::Report;
+use simgpu_ipc::engine::{RETIRED_LAG, Report};
 use simgpu_proto::Error;
 use simgpu_proto::v1::{DeviceFault, HostFunctionCall, notice};
 
@@ -18,6 +18,8 @@ use crate::simt::Kernel;
 
 /// The daemon holds back new work from when the queues hold this much host memory until they hold half of it.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// Commands are counted this many at a time, and reported when twice as many have left the queues.
+pub const COMMANDS_PER_COUNT: u64 = RETIRED_LAG / 3;
 
 /// Everything under the scheduler's lock.
 pub struct State {
@@ -30,6 +32,9 @@ pub struct State {
     pub timeout: Option<Duration>,
     pub outbox: Arc<Outbox>,
     pub congested: bool,
+    /// The commands counted so far, and how many of them the daemon knows to have left the queues.
+    pub commands: u64,
+    pub retired: u64,
     pub spinning_workers: usize,
     pub sleeping_workers: usize,
     pub timer: Pace,
@@ -64,6 +69,11 @@ impl State {
         if self.congested != (self.queues.bytes > limit) {
             self.congested = !self.congested;
             self.outbox.post(Report::Congested(self.congested));
+        }
+        let retired = self.commands.saturating_sub(self.queues.actions);
+        if retired >= self.retired + 2 * COMMANDS_PER_COUNT {
+            self.retired = retired;
+            self.outbox.post(Report::Retired(retired));
         }
     }
 
@@ -107,7 +117,7 @@ impl State {
         self.advance(in_turn.then_some(queue));
     }
 
-    fn fail(&mut self, device: Option<usize>, error: Error) {
+    pub fn fail(&mut self, device: Option<usize>, error: Error) {
         let device = device.expect("kernels are queued on a device's streams");
         let error = Error { sticky: true, ..error };
         self.outbox.notify(notice::Kind::Fault(DeviceFault { device: device as u32, error: Some(error.clone()) }));

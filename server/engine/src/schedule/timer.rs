@@ -1,11 +1,12 @@
-//! The timer thread, which ends time slices and stops kernels that run too long.
+//! The timer thread, which ends time slices, gives slots back and stops kernels that run too long.
 
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
 use simgpu_ipc::engine::Report;
 
 use super::Scheduler;
+use super::board::Board;
 use super::state::State;
 use crate::code::readable;
 use crate::lock;
@@ -17,7 +18,7 @@ const WATCH_PERIOD: Duration = Duration::from_millis(100);
 const WARN_AFTER: Duration = Duration::from_secs(60);
 
 /// How often the timer wakes, from never up. A lone stream needs no slices, and so runs almost undisturbed.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
     Asleep,
     Watching,
@@ -25,8 +26,8 @@ pub enum Pace {
 }
 
 impl Pace {
-    pub fn for_jobs(jobs: usize) -> Self {
-        match jobs {
+    pub fn of(board: &Board) -> Self {
+        match if board.slots == 0 { board.busy.min(1) } else { board.jobs() } {
             0 => Pace::Asleep,
             1 => Pace::Watching,
             _ => Pace::Slicing,
@@ -36,35 +37,40 @@ impl Pace {
 
 impl Scheduler {
     pub(super) fn keep_time(&self) {
-        let mut started = 0;
+        let (mut started, mut since, mut used) = (0, Instant::now(), cpu_time());
         loop {
+            let (rings, used_before) = (self.slots.rings(), std::mem::replace(&mut used, cpu_time()));
             let mut state = lock(&self.state);
-            // While jobs come and go it stays awake, so that a launch need not wake it.
-            let recent = usize::from(started != state.board.started);
-            started = state.board.started;
-            state.timer = Pace::for_jobs(state.board.jobs().max(recent));
-
-            let since = Instant::now();
-            let period = match state.timer {
-                Pace::Asleep => Duration::MAX,
-                Pace::Watching => WATCH_PERIOD,
-                Pace::Slicing => TIME_SLICE,
-            };
-            state = self.wake_timer.wait_timeout(state, period).unwrap_or_else(PoisonError::into_inner).0;
-            if state.board.is_contended() && state.spinning_workers + state.sleeping_workers == 0 {
+            // A kernel has not run while the process was stopped, or had no core.
+            watch(&mut state, std::mem::replace(&mut since, Instant::now()), used.saturating_sub(used_before));
+            state.board.slots = state.board.workers().min(self.slots.granted() as usize);
+            if state.board.is_contended() {
                 state.board.interrupt(None);
             }
-            watch(&mut state, since);
+
+            // While jobs come and go it stays awake, so that a launch need not wake it.
+            let recent = std::mem::replace(&mut started, state.board.started) != started;
+            state.timer = Pace::of(&state.board).max(if recent { Pace::Watching } else { Pace::Asleep });
+            let period = match state.timer {
+                Pace::Asleep => None,
+                Pace::Watching => Some(WATCH_PERIOD),
+                Pace::Slicing => Some(TIME_SLICE),
+            };
             self.unlock(state);
             self.outbox.flush();
+            self.slots.wait(rings, period);
         }
     }
 }
 
-fn watch(state: &mut State, since: Instant) {
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+fn watch(state: &mut State, since: Instant, most: Duration) {
     let limit = state.timeout.unwrap_or(WARN_AFTER);
     let mut overdue = Vec::new();
-    state.board.charge_kernels(since, |id, job, before| {
+    state.board.charge_kernels(since, most, |id, job, before| {
         if before < limit && job.ran >= limit {
             overdue.extend(job.work.kernel().map(|kernel| (id, readable(&kernel.code.name))));
         }

@@ -10,7 +10,7 @@ use crate::lock;
 use crate::simt::Progress;
 
 /// How long a worker looks for more work before it sleeps. Waking one costs about as much as a short kernel, and this
-/// covers a client's round trip between two launches.
+/// covers a client's round trip between two launches. It does not look while other sessions want the cores.
 const SPIN: Duration = Duration::from_micros(300);
 
 impl Scheduler {
@@ -34,8 +34,9 @@ impl Scheduler {
             drop(last_turn.take());
 
             let progress = turn.work.run(worker, interrupt, &self.outbox);
-            if progress == Progress::Spinning {
-                // What it polls for may have to come through the daemon, which needs a core.
+            if progress == Progress::Spinning && !self.slots.is_crowded() {
+                // What it polls for may have to come through the daemon, which needs a core. Among other
+                // sessions a yield would keep the slot without paying for it.
                 std::thread::yield_now();
             }
             state = lock(&self.state);
@@ -54,14 +55,14 @@ impl Scheduler {
 
     /// Called as a spinning worker. Returns when there may be work.
     fn wait_for_work(&self) -> MutexGuard<'_, State> {
-        let deadline = Instant::now() + SPIN;
+        let deadline = Instant::now() + if self.slots.is_crowded() { Duration::ZERO } else { SPIN };
         // Yielding, because the client and the daemon may have no other core.
         while !self.has_work.load(Ordering::Acquire) && Instant::now() < deadline {
             std::thread::yield_now();
         }
         let mut state = lock(&self.state);
         state.spinning_workers -= 1;
-        if Instant::now() >= deadline && state.board.vacancies(1) == 0 {
+        if Instant::now() >= deadline && state.board.vacancies(state.board.demand()) == 0 {
             state.sleeping_workers += 1;
             state = self.wake_worker.wait(state).unwrap_or_else(PoisonError::into_inner);
             state.sleeping_workers -= 1;

@@ -47,6 +47,7 @@ pub struct Session {
     streams: Handles<QueueId>,
     events: Handles<Event>,
     launches: u64,
+    commands: u64,
     memory: Arc<Memory>,
     scheduler: Arc<Scheduler>,
     compiler: Arc<Compiler>,
@@ -73,6 +74,7 @@ impl Session {
             streams: Handles::new("stream"),
             events: Handles::new("event"),
             launches: 0,
+            commands: 0,
             compiler: Arc::new(Compiler::new(outbox.clone())),
             memory,
             scheduler,
@@ -88,12 +90,16 @@ impl Session {
                 if let Some(result) = self.run(ticket, run).transpose() {
                     self.outbox.reply(ticket, result);
                 }
+                self.commands += 1;
+                self.scheduler.count_commands(self.commands);
             }
             Order::Compiled(compiled) => self.scheduler.resume(self.compiler.receive(compiled)),
             Order::AwaitReleases(id) => {
                 let ticket = Ticket { id, unary: true, quiet: false };
                 self.scheduler.reply_when_released(None, ticket, v1::FreeResponse {}.into());
             }
+            Order::Fail(fault) => self.scheduler.fail(fault.device as usize, fault.error.unwrap_or_default()),
+            Order::StopKernels(error) => self.scheduler.stop_kernels(&error),
         }
     }
 

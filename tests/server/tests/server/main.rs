@@ -15,22 +15,11 @@ mod quotas;
 mod sessions;
 mod streams;
 
-use std::fmt::Debug;
 use std::process::{Command, Stdio};
 
-use simgpu_proto::{CudaCode, Error};
-use simgpu_server_tests::{Client, program};
+use simgpu_server_tests::{Client, assert_fails, program};
 
 const STORE: &str = "_Z5storePj";
-
-/// Checks an error's code, and that its message has each of `words`.
-#[track_caller]
-fn assert_fails<T: Debug>(result: Result<T, Error>, code: CudaCode, words: &[&str]) -> Error {
-    let error = result.unwrap_err();
-    assert_eq!(error.code(), code, "{error}");
-    assert!(words.iter().all(|word| error.message.contains(word)), "{error} lacks one of {words:?}");
-    error
-}
 
 fn assert_serves(client: &mut Client) {
     let number = client.malloc(4);
