@@ -167,6 +167,10 @@ impl<T: Sync> Argument for Buffer<T> {
         self.memory.live_beside(device)?;
         Ok(bytemuck::bytes_of(&self.memory.handle))
     }
+
+    fn misread_by(&self) -> Option<v1::ParamKind> {
+        Some(v1::ParamKind::Float)
+    }
 }
 
 impl Stream {

@@ -19,6 +19,13 @@ const MIN_SHARED_BYTES: usize = 128 << 10;
 const SLOTS_AHEAD: usize = 8;
 
 /// `rows` runs of `row_bytes` bytes of device memory, whose starts are `pitch` bytes apart.
+///
+/// ```
+/// // The second column of a matrix of floats, with 100 rows of 64, that lies at `matrix`.
+/// # let matrix = 0x2000_0000_0000;
+/// let column = simgpu::Region { address: matrix + 4, row_bytes: 4, rows: 100, pitch: 64 * 4 };
+/// assert_eq!(column.bytes(), 400);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {
     /// Where the first row starts.

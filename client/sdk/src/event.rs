@@ -6,6 +6,19 @@ use crate::device::Owned;
 use crate::{Device, Op, Session, Stream};
 
 /// Marks a point in a stream, through [`Stream::record`].
+///
+/// ```no_run
+/// use simgpu::{Kernel, Launch, Op, Stream};
+///
+/// fn milliseconds(stream: &Stream, kernel: &Kernel) -> simgpu::Result<f64> {
+///     let (start, end) = (stream.device().create_event(true).wait()?, stream.device().create_event(true).wait()?);
+///     stream.record(&start).wait()?;
+///     stream.launch(kernel, Launch::new(64, 256), &[]).wait()?;
+///     stream.record(&end).wait()?;
+///     end.synchronize().wait()?;
+///     end.milliseconds_since(&start).wait()
+/// }
+/// ```
 pub struct Event(Owned);
 
 impl Device {

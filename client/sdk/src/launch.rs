@@ -1,7 +1,9 @@
 //! Launching kernels. What CUDA refuses at the call is refused here, without asking the daemon.
 
+use std::any::TypeId;
+
 use simgpu_proto::launch::validate;
-use simgpu_proto::v1;
+use simgpu_proto::v1::{self, ParamKind};
 
 use crate::{CudaCode, Device, Kernel, Op, Pod, Result, Stream};
 
@@ -28,6 +30,14 @@ impl From<[u32; 3]> for Shape {
 }
 
 /// What CUDA C writes between `<<<` and `>>>`, but for the stream.
+///
+/// ```
+/// use simgpu::{Launch, Shape};
+///
+/// // <<<dim3(40, 30), dim3(16, 16), 1024>>>
+/// let launch = Launch::new([40, 30], [16, 16]).shared_bytes(1024);
+/// assert_eq!(launch.grid, Shape([40, 30, 1]));
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Launch {
@@ -59,14 +69,40 @@ impl Launch {
 }
 
 /// A kernel's argument: a number or other [`Pod`] value, or a [`Buffer`](crate::Buffer) for a pointer.
+///
+/// A kernel cannot reach this process's memory, so that is no argument:
+///
+/// ```compile_fail,E0277
+/// # use simgpu::{Kernel, Launch, Stream};
+/// fn misuse(stream: &Stream, kernel: &Kernel, values: Vec<f32>) {
+///     let _ = stream.launch(kernel, Launch::new(1, 32), &[&values]);
+/// }
+/// ```
 pub trait Argument: Sync {
     /// The value as a kernel on `device` sees it.
     fn bytes(&self, device: &Device) -> Result<&[u8]>;
+
+    /// The kind of parameter that would misread it, though the size were right.
+    #[doc(hidden)]
+    fn misread_by(&self) -> Option<ParamKind> {
+        None
+    }
 }
 
 impl<T: Pod + Sync> Argument for T {
     fn bytes(&self, _: &Device) -> Result<&[u8]> {
         Ok(bytemuck::bytes_of(self))
+    }
+
+    fn misread_by(&self) -> Option<ParamKind> {
+        macro_rules! one_of {
+            ($($number:ty)*) => { [$(TypeId::of::<$number>()),*].contains(&TypeId::of::<T>()) };
+        }
+        if one_of!(f32 f64) {
+            Some(ParamKind::Integer)
+        } else {
+            one_of!(i32 u32 i64 u64 isize usize).then_some(ParamKind::Float)
+        }
     }
 }
 
@@ -92,7 +128,10 @@ impl Kernel {
 }
 
 impl Stream {
-    /// Queues a kernel, and does not wait for it. The number and the sizes of the arguments are checked.
+    /// Queues a kernel, and does not wait for it.
+    ///
+    /// The arguments' number and sizes are checked, and so is an integer given for a float or the reverse.
+    /// A [`TypedKernel`](crate::TypedKernel) has the compiler check more.
     pub fn launch(&self, kernel: &Kernel, launch: Launch, arguments: &[&dyn Argument]) -> impl Op<()> {
         self.session().op(async move { self.launch_packed(kernel, launch, self.pack(kernel, arguments)?).await })
     }
@@ -118,6 +157,10 @@ impl Stream {
             if bytes.len() != param.size as usize {
                 let sizes = format!("has {} bytes, and its parameter has {}", bytes.len(), param.size);
                 return Err(refuse(format!("argument {index} {sizes}")));
+            }
+            if argument.misread_by() == Some(param.kind()) {
+                let (is, not) = if param.kind() == ParamKind::Float { ("is not", "is") } else { ("is", "is not") };
+                return Err(refuse(format!("argument {index} {is} a floating-point number, and its parameter {not}")));
             }
             packed[param.offset as usize..][..bytes.len()].copy_from_slice(bytes);
         }

@@ -26,6 +26,7 @@ mod client;
 pub mod closed;
 mod copy;
 mod daemon;
+mod debug;
 mod device;
 mod event;
 mod job;
@@ -37,6 +38,7 @@ mod options;
 mod session;
 mod shared;
 mod stream;
+mod typed;
 
 pub use address::Address;
 pub use buffer::Buffer;
@@ -57,6 +59,7 @@ pub use simgpu_proto as proto;
 pub use simgpu_proto::v1::{DeviceProperties, Limit, MemoryKind};
 pub use simgpu_proto::{CudaCode, Error};
 pub use stream::{Stream, StreamOptions};
+pub use typed::{Parameters, TypedKernel};
 
 /// Every error has CUDA's code, in [`Error::code`], and a sentence that names the cause.
 pub type Result<T> = std::result::Result<T, Error>;

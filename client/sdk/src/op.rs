@@ -13,6 +13,15 @@ use crate::link::Link;
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Something that may have to wait for the daemon. Nothing happens until it is awaited or [waited](Op::wait) for.
+///
+/// Forgetting that draws a warning:
+///
+/// ```compile_fail
+/// #![deny(unused_must_use)]
+/// fn misuse(device: &simgpu::Device) {
+///     device.synchronize();
+/// }
+/// ```
 #[must_use = "an operation does nothing until `.await` or `.wait()`"]
 pub trait Op<T>: IntoFuture<Output = Result<T>, IntoFuture: Send> + Send {
     /// Blocks this thread until the operation is done. It needs no runtime and no thread-local state, so it works

@@ -8,6 +8,22 @@ use crate::{Device, Op, Result, Session};
 /// Work on one stream runs in order, and work on different streams may run together.
 ///
 /// Dropping a stream does not cancel its work.
+///
+/// ```no_run
+/// use simgpu::{Buffer, Op, StreamOptions};
+///
+/// /// Copies on one stream, and reads the copy on another.
+/// fn hand_over(from: &Buffer<f32>, to: &Buffer<f32>, values: &mut [f32]) -> simgpu::Result<()> {
+///     let device = from.device();
+///     let first = device.create_stream(StreamOptions::default()).wait()?;
+///     let second = device.create_stream(StreamOptions::default()).wait()?;
+///     let copied = device.create_event(false).wait()?;
+///     first.copy(to, from).wait()?;
+///     first.record(&copied).wait()?;
+///     second.wait_for(&copied).wait()?;
+///     second.read(to, 0, values).wait()
+/// }
+/// ```
 pub struct Stream(Owned);
 
 /// How a stream relates to the others.

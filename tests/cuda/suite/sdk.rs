@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::thread;
 
-use simgpu::{CudaCode, Device, Kernel, Launch, Op, Options, Result, Session, StreamOptions};
+use simgpu::{Argument, Buffer, CudaCode, Device, Kernel, Launch, Op, Options, Result, Session, StreamOptions};
 
 use crate::support::Daemon;
 
@@ -83,6 +83,10 @@ fn misuse_is_refused_at_the_call() -> Result<()> {
     assert_eq!(code(stream.launch(&kernel, one, &[&1, &x, &x]).wait()), CudaCode::InvalidValue);
     assert_eq!(code(stream.launch(&kernel, one, &[&1, &2.0_f64, &x, &x]).wait()), CudaCode::InvalidValue);
     assert_eq!(code(stream.launch(&kernel, one, &[&1, &2_f32, &foreign, &x]).wait()), CudaCode::InvalidResourceHandle);
+    for (n, a) in [(&1 as &dyn Argument, &2 as &dyn Argument), (&1_f32, &2_f32)] {
+        let error = stream.launch(&kernel, one, &[n, a, &x, &x]).wait().unwrap_err();
+        assert!(error.message.contains("floating-point"), "{error}");
+    }
     let huge = Launch::new(1, [64, 32]);
     assert_eq!(code(stream.launch(&kernel, huge, &[&1, &2_f32, &x, &x]).wait()), CudaCode::InvalidConfiguration);
     assert_eq!(code(kernel.module().kernel("daxpy")), CudaCode::SymbolNotFound);
@@ -93,6 +97,22 @@ fn misuse_is_refused_at_the_call() -> Result<()> {
     stream.write_region(simgpu::Region::linear(x.address() + 4, 1), &[0]).wait()?;
     assert_eq!(code(device.synchronize().wait()), CudaCode::InvalidValue);
     device.synchronize().wait()
+}
+
+#[test]
+fn a_typed_kernel_works_on_a_variable() -> Result<()> {
+    let daemon = Daemon::start(&[]);
+    let (device, _) = open(&daemon);
+    let module = device.load_module(format!("{SAXPY} .global .f32 _ZN4blas1yE[2] = {{1.0, 2.0}};")).wait()?;
+    let saxpy = module.kernel("saxpy")?.typed::<(u32, f32, Buffer<f32>, Buffer<f32>)>();
+    let (x, y) = (device.upload(&[1.0; 2]).wait()?, module.global("blas::y")?);
+    saxpy.launch(&device.default_stream(), Launch::new(1, 2), (&2, &3.0, &x, &y)).wait()?;
+    assert_eq!(code(module.global::<[u8; 3]>("y")), CudaCode::InvalidValue);
+    module.global::<u8>("y")?.free().wait()?;
+    assert_eq!(format!("{saxpy:?}"), r#"TypedKernel { name: "saxpy", .. }"#);
+    drop((module, saxpy));
+    assert_eq!(y.to_vec().wait()?, [4.0, 5.0]);
+    Ok(())
 }
 
 #[test]
