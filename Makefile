@@ -26,7 +26,7 @@ root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%)
 build:
 	@scripts/setup build
 	@scripts/setup nvcc
-	cargo build --locked --profile $(PROFILE)
+	cargo build --locked --profile $(PROFILE) --workspace --exclude simgpu-python
 
 demo: build
 	"$(built)/simgpu" run --device k20x examples/saxpy.cu
@@ -43,6 +43,7 @@ test:
 	BUF="$$(command -v "$(SIMGPU_TOOLS)/grpc/bin/buf")" \
 	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::) \
 		$$([ -d /usr/lib/postgresql ] || echo --skip on_postgres)
+	client/python/tests/run
 
 toolkit12 = $(SIMGPU_TOOLS)/toolkit12
 numba_suite = CUDA_HOME="$(toolkit12)" NUMBA_CUDA_INCLUDE_PATH="$(toolkit12)/include" \
@@ -69,11 +70,14 @@ tables:
 lint:
 	@scripts/setup build
 	@scripts/setup lint
+	@scripts/setup python
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/compare
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
+	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \
+		client/python/package client/python/times.py examples/*.py
 
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"

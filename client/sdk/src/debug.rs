@@ -2,8 +2,9 @@
 
 use std::fmt::{Debug, Formatter, Result};
 
-use crate::{Buffer, Client, Device, Event, Kernel, Module, Parameters, Pod, PrivateDaemon, Session, Stream, TypedKernel};
-
+use crate::{
+    Buffer, Client, Device, Event, Kernel, Module, Parameters, Pod, PrivateDaemon, Session, Stream, TypedKernel,
+};
 
 macro_rules! debug {
     ($($name:ident $(<$t:ident: $($bound:ident),+>)?, |$it:pat_param| { $($field:ident: $value:expr),* })*) => {$(

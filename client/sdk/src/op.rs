@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::link::Link;
@@ -85,5 +85,16 @@ impl<F: Future> IntoFuture for OnLink<'_, F> {
 impl<T, F: Future<Output = Result<T>> + Send> Op<T> for OnLink<'_, F> {
     fn wait(self) -> Result<T> {
         self.link.block_on(self.future)
+    }
+
+    fn wait_checking<E>(self, mut check: impl FnMut() -> Checked<(), E>) -> Checked<Result<T>, E> {
+        let mut future = pin!(self.future);
+        loop {
+            // This thread does not lead while it checks, so the check may use the session.
+            match self.link.block_until(future.as_mut(), Some(Instant::now() + CHECK_INTERVAL)) {
+                Some(outcome) => return Ok(outcome),
+                None => check()?,
+            }
+        }
     }
 }

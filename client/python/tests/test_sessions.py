@@ -1,0 +1,77 @@
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import simgpu
+
+
+@pytest.fixture
+def temp(monkeypatch, tmp_path_factory):
+    """Where a private daemon has its socket, for as long as it runs."""
+    folder = tmp_path_factory.mktemp("t")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+def test_a_private_daemon_lasts_as_long_as_its_session(temp):
+    with simgpu.connect(devices="gtx480, k20x:2") as session:
+        assert [device.properties.card for device in session.devices] == ["gtx480", "k20x", "k20x"]
+        assert session.device(-1) == session.devices[2] and session.device().properties.max_block == (1024, 1024, 64)
+        array = session.device().zeros(1, "f4")
+        assert os.listdir(temp)
+    assert not os.listdir(temp)
+    with pytest.raises(simgpu.ClosedError):
+        array.numpy()
+
+    array = simgpu.connect().device().upload([5])
+    gc.collect()
+    assert array.numpy() == [5]
+    del array
+    assert not os.listdir(temp)
+
+
+def test_a_fork_neither_uses_nor_ends_nor_holds_up_the_session(temp):
+    program = """
+        import os, sys, simgpu
+        array = simgpu.connect().device().upload([5])
+        if os.fork() == 0:
+            try:
+                array.numpy()
+            except simgpu.Error as error:
+                sys.exit(str(error))
+        os.wait()
+        print(array.numpy(), flush=True)
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            os.close(writer)
+            os.read(reader, 1)  # until the parent has exited
+    """
+    command = [sys.executable, "-c", textwrap.dedent(program)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    assert done.stdout == "[5]\n" and "was forked" in done.stderr and not os.listdir(temp)
+
+
+def test_what_cannot_be_had_is_explained(monkeypatch, temp, session):
+    with pytest.raises(simgpu.UnavailableError, match=r"did you mean.*k20x"):
+        simgpu.connect(devices="k20y")
+    with pytest.raises(simgpu.UnavailableError, match="cannot reach"):
+        simgpu.connect(f"unix:{temp}/none")
+    with pytest.raises(simgpu.InvalidValueError, match="needs a server"):
+        simgpu.connect(pool="teaching")
+    with pytest.raises(simgpu.NotFoundError, match="no device 2"):
+        session.device(2)
+    monkeypatch.setenv("PATH", str(temp))
+    with pytest.raises(simgpu.UnavailableError, match=r"make install.*SIMGPU_SERVER"):
+        simgpu.connect()
+
+
+def test_the_end_of_a_with_block_shows_output_and_faults(server, ptx, capsys):
+    with pytest.raises(simgpu.DeviceFault), simgpu.connect(server) as session:
+        module = session.device().load(ptx)
+        greet, overrun = module.kernel("greet"), module.kernel("overrun")
+        greet.launch(1, 1, 1)
+        overrun.launch(1, 1, None)
+    assert capsys.readouterr().out == "grüße from 0\n"
