@@ -88,10 +88,12 @@ fn admin<T>(request: &Request<T>) -> Result<Caller, Error> {
 #[tonic::async_trait]
 impl AdminService for Admin {
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Answer<v1::GetStatusResponse> {
+        self.sessions.check_node(&request, false)?;
         Ok(Response::new(self.status(Some(&Caller::of(&request)?))))
     }
 
     async fn end_session(&self, request: Request<v1::EndSessionRequest>) -> Answer<v1::EndSessionResponse> {
+        self.sessions.check_node(&request, true)?;
         let (caller, number) = (Caller::of(&request)?, request.get_ref().number);
         let named = |session: &Arc<Session>| session.description.number == number && caller.sees(&session.tenant.name);
         let missing = || CudaCode::ContextIsDestroyed.error(format!("there is no session {number} that you can see"));
@@ -106,6 +108,7 @@ impl AdminService for Admin {
     }
 
     async fn drain_device(&self, request: Request<v1::DrainDeviceRequest>) -> Answer<v1::DrainDeviceResponse> {
+        self.sessions.check_node(&request, true)?;
         let (caller, v1::DrainDeviceRequest { device: index, drain }) = (admin(&request)?, *request.get_ref());
         let device = self.sessions.pools.device(index)?;
         tracing::warn!(by = caller.tenant.name, device = index, drain, "draining a device");
@@ -114,6 +117,7 @@ impl AdminService for Admin {
     }
 
     async fn inject_fault(&self, request: Request<v1::InjectFaultRequest>) -> Answer<v1::InjectFaultResponse> {
+        self.sessions.check_node(&request, true)?;
         let (caller, v1::InjectFaultRequest { device: index, fault }) = (admin(&request)?, *request.get_ref());
         let device = self.sessions.pools.device(index)?;
         let fault = InjectedFault::try_from(fault)

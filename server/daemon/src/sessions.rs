@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use simgpu_ipc::host_memory;
 use simgpu_proto::files::Size;
-use simgpu_proto::{CudaCode, DEVICE_ADDRESSES, Error, HOST_ADDRESSES, SESSION_METADATA, STAGING_ADDRESSES, v1, wire};
+use simgpu_proto::{
+    CudaCode, DEVICE_ADDRESSES, Error, HOST_ADDRESSES, NODE_METADATA, SESSION_METADATA, STAGING_ADDRESSES, v1, wire,
+};
 use tokio::sync::watch;
 
 use crate::access::{self, Access, Caller};
@@ -31,6 +33,7 @@ const TOKEN_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Sessions {
     pub node: String,
+    behind_proxy: bool,
     pub pools: Pools,
     pub access: Arc<Access>,
     pub drain: Drain,
@@ -69,6 +72,7 @@ impl Sessions {
         let full = |_| CudaCode::DevicesUnavailable.error(format!("the server has {MAX_SESSIONS} sessions; try later"));
         let sessions = Arc::new(Self {
             node: settings.node.to_string(),
+            behind_proxy: settings.tls_proxy,
             pools: Pools::new(&settings.pools),
             access: Arc::new(access),
             drain: Drain::default(),
@@ -161,6 +165,17 @@ impl Sessions {
         let unknown =
             || CudaCode::ContextIsDestroyed.error("there is no such session, or it has ended; open a new one");
         session.ok_or_else(unknown)?.visit()
+    }
+
+    /// Refuses a call that is meant for another daemon. Each numbers its own sessions and devices, so behind a proxy a
+    /// call that `changes` one must say which it means.
+    pub fn check_node<T>(&self, request: &tonic::Request<T>, changes: bool) -> Result<(), Error> {
+        let why = match request.metadata().get(NODE_METADATA) {
+            Some(named) if named != self.node.as_str() => "the call names another node",
+            None if changes && self.behind_proxy => "behind a proxy the call must name its node, as --node does",
+            _ => return Ok(()),
+        };
+        Err(CudaCode::InvalidValue.error(format!("this is node {}, and {why}", self.node)))
     }
 
     /// Those that have not ended, oldest first.

@@ -1,5 +1,7 @@
 // For a shared daemon. `work` prints a trace that would show any command that was lost or run twice. `wait` holds a
-// session until it reads a line.
+// session until it reads a line. `catch` catches SIGINT, as Python does, and asks for a session.
+#include <csignal>
+
 #include "test.h"
 
 __global__ void stir(unsigned *data, unsigned k, bool print) {
@@ -36,7 +38,14 @@ static void work() {
     }
 }
 
+static volatile std::sig_atomic_t caught;
+
 int main(int, char **arguments) {
+    if (!std::strcmp(arguments[1], "catch")) {
+        std::signal(SIGINT, [](int) { caught = 1; });
+        RETURNS(cudaErrorDevicesUnavailable, cudaFree(nullptr));
+        return !caught;
+    }
     holder.data = zeroed<unsigned>(200000);
     if (!std::strcmp(arguments[1], "work")) {
         work();

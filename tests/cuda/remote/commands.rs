@@ -80,7 +80,6 @@ fn smi_shows_a_tenant_its_own_and_an_admin_all() -> Result<()> {
 
     let smi = |tenant, more: &[&str]| finish(service.simgpu(tenant, &["smi"]).args(more)).expect_quiet();
     let table = smi("ci", &[]);
-    eprintln!("{table}");
     assert!(row(&table, "GTX 480").contains("GeForce GTX 480 2.0 open Shared 5MiB / 1531MiB"), "{table}");
     assert!(
         row(&table, "K20X").contains("reserved Exclusive") && row(&table, "trainer").contains("ci 5MiB"),
@@ -134,7 +133,6 @@ fn users_text_stays_text_on_a_terminal_and_in_json() -> Result<()> {
 #[test]
 fn a_card_is_drawn_with_no_server() {
     let picture = simgpu(&["smi", "--card", "gtx280", "--card", "gtx480"]).expect_quiet();
-    eprintln!("{picture}");
     assert!(
         picture.contains("10 TPCs, 30 SMs, 240 cores") && picture.contains("4 GPCs, 15 SMs, 480 cores"),
         "{picture}"
@@ -166,6 +164,19 @@ fn an_admin_ends_sessions_and_injects_faults() -> Result<()> {
     let message = failure(device.synchronize().wait());
     assert!(message.contains("admin"), "{message}");
     Ok(())
+}
+
+#[test]
+fn behind_a_proxy_a_change_must_name_its_node() {
+    let service = Service::start("node = 'first'\n[tls]\nproxy = true");
+    let simgpu = |arguments: &[&str]| finish(&mut service.simgpu("ops", arguments));
+    assert!(simgpu(&["admin", "drain", "0"]).stderr.contains("must name its node"));
+    for wrong in [&["admin", "end", "1", "--node", "second"][..], &["smi", "--node", "second"]] {
+        assert!(simgpu(wrong).stderr.contains("this is node first, and the call names another"));
+    }
+    assert!(!service.status().devices[0].draining);
+    simgpu(&["admin", "drain", "0", "--node", "first"]).expect_quiet();
+    assert!(service.status().devices[0].draining);
 }
 
 #[test]

@@ -62,24 +62,26 @@ fn a_program_shows_its_place_and_ctrl_c_gives_up() -> Result<()> {
     let Some(program) = program() else { return Ok(()) };
     let service = Service::start(&format!("default_pool = 'open'\n[pools.open]\ndevices = ['k40']\n{EXCLUSIVE}"));
     let holder = Session::open(service.options("ci").pool("reserved")).wait()?;
-    let run = |more: &[&str]| {
+    let run = |more: &[&str], mode| {
         let mut run = service.simgpu("class-a", &["run", "--pool", "reserved"]);
-        run.args(more).arg(&program).arg("wait");
+        run.args(more).arg(&program).arg(mode);
         run
     };
-    let waiting = |place| {
-        let mut child = run(&[]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let waiting = |place, mode| {
+        let mut child = run(&[], mode).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
         assert_eq!(line, format!("simgpu: waiting for a free GPU, number {place} in the queue"));
         child
     };
-    let (mut first, second) = (waiting(1), waiting(2));
+    let (mut first, second, mut catcher) = (waiting(1, "wait"), waiting(2, "wait"), waiting(3, "catch"));
     assert!(service.status().queue.iter().all(|waiter| program.ends_with(&waiter.label) && waiter.tenant == "class-a"));
-    let Finished { status, stderr, .. } = finish(&mut run(&["--queue-timeout", "0"]));
+    let Finished { status, stderr, .. } = finish(&mut run(&["--queue-timeout", "0"], "wait"));
     assert!(!status.success() && stderr.contains("no device came free"), "{stderr}");
 
     kill_process(Pid::from_child(&first), Signal::INT).unwrap();
     assert_eq!(first.wait().unwrap().signal(), Some(libc::SIGINT));
+    kill_process(Pid::from_child(&catcher), Signal::INT).unwrap();
+    assert!(catcher.wait().unwrap().success());
     service.until(|status| status.queue.len() == 1);
     drop(holder);
     assert!(Finished::from(second.wait_with_output().unwrap()).expect_success().stdout.starts_with("waiting"));

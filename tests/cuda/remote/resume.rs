@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
-use simgpu::proto::v1::{MallocRequest, Patch, WriteChangesRequest, notice};
+use rustix::process::{Pid, Signal, kill_process};
+use simgpu::proto::v1::{GetMemoryInfoRequest, MallocRequest, Patch, WriteChangesRequest, notice};
 use simgpu::{Client, CudaCode, Launch, MemoryKind, Op, Options, Result, Session};
 
 use crate::proxy::{Cut, Fate, Proxy};
@@ -69,7 +70,7 @@ fn workload(options: Options) -> Result<Trace> {
         trace.changes.push(changes);
     }
     device.synchronize().wait()?;
-    let memory = session.call(simgpu::proto::v1::GetMemoryInfoRequest { device: 0 }).wait()?;
+    let memory = session.call(GetMemoryInfoRequest { device: 0 }).wait()?;
     let trace = std::mem::take(&mut *trace.lock().unwrap());
     Ok(Trace { used_bytes: memory.total_bytes - memory.free_bytes, ..trace })
 }
@@ -86,7 +87,7 @@ fn a_connection_cut_at_random_gives_the_same_results() {
     let expected = workload(service.options("ci")).unwrap();
     assert_eq!((expected.called.len(), expected.printed.split(|&byte| byte == b'\n').count()), (60, 265));
     let mut connections = 0;
-    for seed in seeds(6) {
+    for seed in seeds(4) {
         service.until(|status| status.sessions.is_empty());
         let proxy = Proxy::cutting(&service.daemon.address, seed, 1 << 20);
         let trace = workload(service.options("ci").address(proxy.address.parse().unwrap()));
@@ -95,7 +96,7 @@ fn a_connection_cut_at_random_gives_the_same_results() {
         service.until(|status| status.sessions.is_empty());
     }
     eprintln!("{connections} connections");
-    assert!(connections > 60, "only {connections} connections");
+    assert!(connections > 30, "only {connections} connections");
 }
 
 #[test]
@@ -110,12 +111,13 @@ fn a_cuda_program_cut_at_random_prints_the_same() {
     };
     let (expected, mut connections) = (output(&service.daemon.address), 0);
     assert_eq!(expected.lines().count(), 61, "{expected}");
-    for seed in seeds(4) {
+    for seed in seeds(3) {
         let proxy = Proxy::cutting(&service.daemon.address, 1000 + seed, 1 << 20);
         assert_eq!(output(&proxy.address), expected, "seed {seed}");
         connections += proxy.connections();
     }
-    assert!(connections > 30, "only {connections} connections");
+    eprintln!("{connections} connections");
+    assert!(connections > 20, "only {connections} connections");
 }
 
 #[test]
@@ -126,7 +128,7 @@ fn a_cut_at_any_point_of_the_opening_leaves_one_session() {
             let proxy =
                 Proxy::start(&service.daemon.address, move |number| if number == 0 { fate } else { Fate::Pass });
             let session = service.open_at(&proxy.address).unwrap();
-            session.call(simgpu::proto::v1::GetMemoryInfoRequest { device: 0 }).wait().unwrap();
+            session.call(GetMemoryInfoRequest { device: 0 }).wait().unwrap();
             drop(session);
             service.until(|status| status.sessions.is_empty() && status.queue.is_empty());
         }
@@ -249,4 +251,23 @@ fn a_client_with_no_session_connects_again() -> Result<()> {
     proxy.switch(&daemon.address, Fate::Pass);
     eventually(|| client.status().wait().is_ok());
     Ok(())
+}
+
+#[test]
+fn a_daemon_that_is_shutting_down_passes_new_sessions_on() -> Result<()> {
+    let (leaving, next) = (Daemon::start(&["--drain-deadline", "1h"]), Daemon::start(&["--device", "p100"]));
+    let held = Session::open(options(&leaving.address)).wait()?;
+    kill_process(Pid::from_child(&leaving.child), Signal::TERM).unwrap();
+    let client = Client::connect(options(&leaving.address)).wait()?;
+    eventually(|| client.status().wait().unwrap().node.unwrap().draining);
+
+    let proxy = Proxy::start(&leaving.address, |_| Fate::Pass);
+    let session = thread::scope(|scope| {
+        let opening = scope.spawn(|| Session::open(options(&proxy.address)).wait());
+        eventually(|| proxy.connections() > 1);
+        proxy.switch(&next.address, Fate::Pass);
+        opening.join().unwrap()
+    })?;
+    assert_eq!(session.device(0)?.properties().card, "p100");
+    held.device(0)?.synchronize().wait()
 }

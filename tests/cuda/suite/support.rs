@@ -156,7 +156,7 @@ pub fn start(command: &mut Command) -> (Child, String) {
 
 /// A shared simgpud on a loopback port, killed when this is dropped.
 pub struct Daemon {
-    child: Child,
+    pub child: Child,
     pub address: String,
 }
 

@@ -7,6 +7,7 @@ pub mod graph;
 pub mod handles;
 pub mod hints;
 mod host;
+mod interrupt;
 pub mod memory;
 mod mirrors;
 pub mod order;
@@ -87,7 +88,7 @@ impl Gpus {
 
     fn connect() -> Result<Gpus> {
         let session = Options::from_env()
-            .and_then(|options| Session::open(options.on_notice(crate::report::notice)).wait())
+            .and_then(|options| interrupt::wait(Session::open(options.on_notice(crate::report::notice))))
             .inspect_err(|error| crate::report::say_once(&error.message))?;
         let devices = visible::devices(&session, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
         if devices.is_empty() {

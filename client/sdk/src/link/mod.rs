@@ -99,7 +99,7 @@ pub(crate) struct State {
 
 impl Link {
     /// It connects when the first call is made.
-    fn new(options: &Options) -> Result<OpenLink> {
+    fn spawn(options: &Options) -> Result<OpenLink> {
         let outbox = Arc::<Outbox>::default();
         let link = Arc::new(Self {
             state: Mutex::new(State { traffic: Traffic::new(outbox.clone()), ..State::default() }),

@@ -21,7 +21,7 @@ pub(crate) struct Connecting<F>(pub Result<Options>, pub fn(OpenLink, Options) -
 impl<T, F: Future<Output = Result<T>> + Send + 'static> Op<T> for Connecting<F> {
     fn wait(self) -> Result<T> {
         let options = self.0?;
-        let link = Link::new(&options)?;
+        let link = Link::spawn(&options)?;
         link.0.clone().block_on(self.1(link, options))
     }
 }
@@ -33,7 +33,7 @@ impl<T, F: Future<Output = Result<T>> + Send + 'static> IntoFuture for Connectin
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let options = self.0?;
-            self.1(Link::new(&options)?, options).await
+            self.1(Link::spawn(&options)?, options).await
         })
     }
 }

@@ -10,8 +10,10 @@ use simgpu_proto::{CudaCode, Error};
 /// How much waits for a client that is slow to read, before its engine is made to wait.
 const UNSENT_BYTES: usize = 1 << 20;
 /// The same for a resumable session, which also keeps what has been sent until the client has counted it.
-const UNCOUNTED_BYTES: usize = 6 << 20;
-/// After this much, the side that has been listening gives its count even if it has nothing else to say.
+const UNCOUNTED_BYTES: usize = 8 << 20;
+/// The client is asked for its count after this much, which leaves room for a full window on the way.
+const ASK_EVERY_BYTES: usize = 3 << 20;
+/// The client is told the count of its batches after this much, even if there is nothing else to say.
 const COUNT_EVERY_BYTES: usize = 1 << 20;
 /// What keeping a batch costs beyond its contents.
 const BATCH_BYTES: usize = 1 << 10;
@@ -63,7 +65,7 @@ impl Stream {
         let mut batch = AttachResponse { messages, ..Default::default() };
         let weight = BATCH_BYTES + batch.encoded_len() + size_of_val(batch.messages.as_slice());
         self.unasked_bytes += weight;
-        if self.resumable && self.unasked_bytes >= COUNT_EVERY_BYTES {
+        if self.resumable && self.unasked_bytes >= ASK_EVERY_BYTES {
             (batch.acknowledge, self.unasked_bytes) = (true, 0);
         }
         self.bytes += weight;
@@ -129,4 +131,24 @@ impl Stream {
         self.first += 1;
         Some(batch)
     }
+}
+
+#[test]
+fn a_stream_cannot_come_late_or_claim_what_was_never_sent() {
+    let sent = |stream: &mut Stream| {
+        let batches = std::iter::from_fn(|| stream.next_kept());
+        batches.filter(|batch| !batch.messages.is_empty()).count()
+    };
+    let mut stream = Stream::default();
+    assert!(stream.attach(Some(0), 0).is_err());
+    stream.attach(Some(2), 0).unwrap();
+    (0..3).for_each(|_| stream.push([server_message::Kind::Reply(Default::default())]));
+    stream.acknowledge(u64::MAX);
+    assert_eq!(sent(&mut stream), 3);
+    stream.acknowledge(1);
+    for (attempt, received) in [(1, 1), (2, 1), (3, 0), (3, 4)] {
+        assert!(stream.attach(Some(attempt), received).is_err(), "{attempt} {received}");
+    }
+    stream.attach(Some(3), 2).unwrap();
+    assert_eq!(sent(&mut stream), 1);
 }
