@@ -10,7 +10,7 @@ use simgpu_proto::v1::{self, JobBuffer, JobResult, notice};
 use simgpu_proto::{Call, CudaCode, Error};
 
 use super::attempt::{Attempt, patiently};
-use super::{Jobs, arguments};
+use super::{Jobs, RETRY_PAUSE, arguments};
 use crate::session::Visit;
 
 /// How many chunks of output go to the database at a time.
@@ -34,6 +34,7 @@ impl Drop for Seat {
 impl Seat {
     pub async fn open(jobs: Arc<Jobs>, lane: Lane) -> Result<Self, Error> {
         let (caller, request) = jobs.opening(&lane);
+        caller.tenant.account.check_kernel_time()?;
         let session = jobs.sessions.open(&caller, &request, drop).await?.visit()?;
         let memory = session.memory_info(0)?;
         let limits = [caller.tenant.device_memory.limit, jobs.sessions.facilities.host.memory.limit];
@@ -128,6 +129,10 @@ impl<'a> Run<'a> {
         let end_event = seat.call(v1::CreateEventRequest::default()).await?.event;
         let record = |event| seat.call(v1::RecordEventRequest { event, ..Default::default() });
         for (launch, number) in launches.into_iter().zip(1..) {
+            // Starting again would spend the same time again, so it waits where it is.
+            while seat.session.tenant.account.check_kernel_time().is_err() {
+                seat.session.unless_ended(tokio::time::sleep(RETRY_PAUSE)).await?;
+            }
             record(start_event).await?;
             seat.call(launch).await?;
             record(end_event).await?;

@@ -99,3 +99,20 @@ fn a_job_waits_for_a_quota_that_will_free_up() {
         assert_eq!(job(&ci, &waiting).attempts, 1);
     }
 }
+
+#[test]
+fn a_job_stays_queued_while_its_tenant_has_no_kernel_time() {
+    let site = Site::new("[tenants.ci]\nkernel_time = 0.2\nkernel_time_period = '1d'");
+    let _daemon = site.start();
+    let (ci, class) = (site.client_as("ci"), site.client_as("class-a"));
+    let spender = submit(&ci, &endless());
+    eventually("the quota is spent", || {
+        let quotas = ci.status().wait().unwrap().tenants.remove(0).quotas;
+        quotas.iter().any(|quota| quota.name == "kernel_time" && quota.used > 0.2)
+    });
+    ci.cancel_job(&spender).wait().unwrap();
+    let waiting = submit(&ci, &append(1));
+    check_appended(&class, &submit(&class, &append(2)), 2);
+    let waiting = job(&ci, &waiting);
+    assert_eq!((waiting.state(), waiting.attempts), (JobState::Queued, 0));
+}
