@@ -68,7 +68,8 @@ impl Conversion {
             let x = x.resize(x.ty.max(Type::B32), sign);
             return self.finish(x.convert(Pure::IntToFloat(sign, round), to.width.max(Type::B32)));
         }
-        let x = if from == BF16 { x.placed(16, Type::B32) } else { widen(flush(x, self.flushes && from == F32)) };
+        let x = if from == BF16 { x.placed(16, Type::B32) } else { x };
+        let x = widen(flush(x, self.flushes && x.ty == Type::B32));
         match self.whole {
             None | Some(Round::Zero) if to.is_integer() => to_integer(x, to),
             Some(whole) if to.is_integer() => to_integer(x.unary(Pure::FRound(whole)), to),

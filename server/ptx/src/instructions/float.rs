@@ -135,8 +135,11 @@ pub fn sign(site: &Site) -> Result<()> {
 pub fn extreme<'b>(site: &Site<'_, 'b>) -> Result<()> {
     let ty = site.ty(Ty::is_float)?;
     let keeps_nan = site.has(".NaN");
+    let (of_sizes, mixes_signs) = (site.has(".abs"), site.has(".xorsign"));
     let pick = |a: Expr<'b>, b: Expr<'b>| {
-        let extreme = a.binary(if site.name == "min" { Pure::FMin } else { Pure::FMax }, b);
+        let [x, y] = [a, b].map(|x| if of_sizes { x.unary(Pure::FAbs) } else { x });
+        let extreme = x.binary(if site.name == "min" { Pure::FMin } else { Pure::FMax }, y);
+        let extreme = if mixes_signs { with_sign_of(a ^ b, extreme) } else { extreme };
         let unordered = keeps_nan.then(|| a.binary(Pure::FCompare(FloatCompare::Unordered), b));
         unordered.map_or(extreme, |unordered| extreme.unless(unordered, a.ty.mask() >> 1))
     };
