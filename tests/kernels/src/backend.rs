@@ -12,6 +12,7 @@ use simgpu_ir::Module;
 use crate::Result;
 use crate::host::TestHost;
 
+pub const STACK_BYTES: u32 = 16 << 10;
 const WORKERS: usize = 2;
 /// A launch that should end is taken to hang after this long on the JIT, or this many steps of the interpreter.
 const PATIENCE: (Duration, u64) = (Duration::from_secs(60), 20_000_000);
@@ -62,6 +63,24 @@ impl Outcome {
     }
 }
 
+/// A back end, or a real card.
+pub trait Target {
+    fn is_real(&self) -> bool;
+
+    /// Links the PTX of `units`, and runs one of its kernels.
+    fn launch(&self, units: &[&str], launch: &Launch) -> Result<Outcome>;
+}
+
+impl Target for Backend {
+    fn is_real(&self) -> bool {
+        false
+    }
+
+    fn launch(&self, units: &[&str], launch: &Launch) -> Result<Outcome> {
+        self.run(&simgpu_ptx::load(&units.iter().map(|unit| unit.as_bytes()).collect::<Vec<_>>())?, launch)
+    }
+}
+
 const fn jit(lanes: u32, general: bool, isa: Isa, effort: Effort) -> Backend {
     Backend::Jit(Tuning { effort, isa, lanes: Some(lanes), general })
 }
@@ -101,7 +120,7 @@ impl Backend {
             dynamic_shared_bytes: launch.dynamic_shared_bytes,
             params,
             variables: host.load(&module.variables).into(),
-            stack_bytes: 16 << 10,
+            stack_bytes: STACK_BYTES,
             multiprocessors: 4,
             clock_khz: 1_000_000,
             resident_blocks: 8,

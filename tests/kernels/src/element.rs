@@ -9,6 +9,8 @@ pub struct Element {
     pub float: bool,
 }
 
+pub const WORD: Element = Element { bytes: 8, float: false };
+
 impl Element {
     pub fn named(name: &str) -> Result<Element> {
         match name.split_at_checked(1) {

@@ -1,10 +1,9 @@
 //! A `.ptx` file whose `//!` comments give launches, and what must come of each.
 
 use simgpu_abi::{Dim3, Fault, FaultKind};
-use simgpu_ir::Module;
 
 use crate::element::Element;
-use crate::{Argument, Backend, Launch, Result, all_passed};
+use crate::{Argument, Launch, Result, Target, all_passed};
 
 /// A line that holds just this starts another unit, to be linked with those before.
 const UNIT_BREAK: &str = "//! unit\n";
@@ -25,11 +24,13 @@ struct Case {
     /// Part of the reason why the kernel cannot run.
     refused: Option<String>,
     printed: String,
+    /// It expects what only simgpu promises.
+    simulated: bool,
 }
 
 /// Runs every launch of a file.
-pub fn check(text: &str, backend: Backend) -> Result<()> {
-    let module = simgpu_ptx::load(&text.split(UNIT_BREAK).map(str::as_bytes).collect::<Vec<_>>())?;
+pub fn check(text: &str, target: &dyn Target) -> Result<()> {
+    let units: Vec<&str> = text.split(UNIT_BREAK).collect();
     let mut cases: Vec<Case> = Vec::new();
     for line in text.replace(UNIT_BREAK, "").lines().filter_map(|line| line.strip_prefix("//!")) {
         let read = match (&line.split_whitespace().collect::<Vec<_>>()[..], cases.last_mut()) {
@@ -42,7 +43,8 @@ pub fn check(text: &str, backend: Backend) -> Result<()> {
     if cases.is_empty() {
         return Err("the file launches nothing".into());
     }
-    let failure = |case: &Case| case.check(&module, backend).err().map(|why| format!("{}: {why}", case.launch.kernel));
+    cases.retain(|case| !target.is_real() || case.is_portable());
+    let failure = |case: &Case| case.check(&units, target).err().map(|why| format!("{}: {why}", case.launch.kernel));
     all_passed(cases.iter().filter_map(failure).collect())
 }
 
@@ -62,7 +64,7 @@ impl Case {
                 _ => return Err(format!("`{option}` is not an option").into()),
             }
         }
-        Ok(Case { launch, buffers: Vec::new(), fault: None, refused: None, printed: String::new() })
+        Ok(Case { launch, buffers: Vec::new(), fault: None, refused: None, printed: String::new(), simulated: false })
     }
 
     fn add(&mut self, words: &[&str]) -> Result<()> {
@@ -84,14 +86,20 @@ impl Case {
                 self.fault = Some(description.join(" "));
             }
             ["refused", ref why @ ..] => self.refused = Some(why.join(" ")),
+            ["simulated", _, ..] => self.simulated = true,
             ["printed", ref line @ ..] => self.printed += &(line.join(" ") + "\n"),
             _ => return Err("this is not a directive".into()),
         }
         Ok(())
     }
 
-    fn check(&self, module: &Module, backend: Backend) -> Result<()> {
-        let outcome = match (backend.run(module, &self.launch), &self.refused) {
+    /// A card cannot describe a fault, and may hang or lose its context on one. What it prints goes to stdout.
+    fn is_portable(&self) -> bool {
+        !self.simulated && self.fault.is_none() && self.refused.is_none() && self.printed.is_empty()
+    }
+
+    fn check(&self, units: &[&str], target: &dyn Target) -> Result<()> {
+        let outcome = match (target.launch(units, &self.launch), &self.refused) {
             (Err(why), Some(wanted)) if why.to_string().contains(wanted) => return Ok(()),
             (Ok(_), Some(_)) => return Err("it ran, and should have been refused".into()),
             (outcome, _) => outcome?,

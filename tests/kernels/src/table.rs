@@ -4,12 +4,11 @@
 
 use std::fmt::Write;
 
-use crate::element::Element;
-use crate::{Argument, Backend, Launch, Result, all_passed};
+use crate::element::{Element, WORD};
+use crate::{Argument, Launch, Result, Target, all_passed};
 
 /// Every thread runs every line. The second warp is partial.
 const THREADS: usize = 33;
-const WORD: Element = Element { bytes: 8, float: false };
 
 struct Expectation<'t> {
     line: &'t str,
@@ -31,13 +30,13 @@ pub fn ptx(text: &str) -> Result<String> {
 }
 
 /// Runs each line twice: on values from memory, and on constants, which a compiler may fold.
-pub fn check(text: &str, backend: Backend) -> Result<()> {
+pub fn check(text: &str, target: &dyn Target) -> Result<()> {
     let kernel = Kernel::of(text)?;
-    let module = simgpu_ptx::load(&[kernel.ptx().as_bytes()])?;
     let inputs = kernel.inputs.iter().flat_map(|&input| [input; THREADS]).collect::<Vec<_>>();
     let outputs = vec![0xa5; kernel.outputs.len() * THREADS * WORD.bytes];
     let arguments = vec![Argument::Buffer(WORD.encode(&inputs)), Argument::Buffer(outputs)];
-    let after = backend.run(&module, &Launch::new("cases", [1; 3], [THREADS as u32, 1, 1], arguments))?.finished()?;
+    let launch = Launch::new("cases", [1; 3], [THREADS as u32, 1, 1], arguments);
+    let after = target.launch(&[&kernel.ptx()], &launch)?.finished()?;
 
     let rows = kernel.outputs.iter().zip(after[1].chunks(THREADS * WORD.bytes));
     let failures = rows.filter_map(|(&Expectation { line, element, bits }, row)| {

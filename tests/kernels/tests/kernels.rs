@@ -4,26 +4,17 @@
 //! `SIMGPU_PTX_DIR=DIR` also writes out the PTX of the tables and the seeds, for `ptxas` to check.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use libtest_mimic::{Arguments, Trial};
-use simgpu_kernel_tests::{Backend, Result, accuracy, generate, program, table};
+use simgpu_kernel_tests::{
+    Backend, Result, Target, accuracy, answers, files, folder, generate, program, seeds, sweep, table,
+};
 
 const QUICK_SEEDS: Range<u64> = 0..40;
 
 fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
     Trial::test(name, || Ok(test()?))
-}
-
-fn files(folder: &str) -> Result<Vec<(String, String)>> {
-    let mut files = Vec::new();
-    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir()? {
-        let path = entry?.path();
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        files.push((name, std::fs::read_to_string(path)?));
-    }
-    files.sort();
-    Ok(files)
 }
 
 fn chosen_seeds() -> Result<Option<Range<u64>>> {
@@ -41,16 +32,48 @@ fn write_ptx(folder: PathBuf, seeds: Range<u64>) -> Result<()> {
         .try_for_each(|seed| Ok(std::fs::write(folder.join(format!("{seed}.ptx")), generate::sample(seed).ptx)?))
 }
 
+/// Holds the interpreter to all that a card answered. Compiling takes longer, so the JIT gets one tuning and a part of
+/// the random kernels.
+fn recorded() -> Result<Vec<Trial>> {
+    let record = |name: &str| std::fs::read_to_string(folder("recorded").join(name).with_extension("txt"));
+    let (tuning, quick) = Backend::JITS[1];
+    let mut trials = Vec::new();
+    if !folder("recorded").join("random.txt").exists() {
+        // Until a card has answered, the sweeps hold the JIT to the interpreter.
+        let against_interpreter = |(name, text): (String, String)| {
+            trial(format!("sweeps::{name}"), move || {
+                let lines = sweep::expand(&text).into_iter().map(|form| sweep::record(&form, &Backend::Interpreter));
+                sweep::check(&text, &lines.collect::<Result<Vec<_>>>()?.join("\n"), &quick)
+            })
+        };
+        return Ok(files("sweeps")?.into_iter().map(against_interpreter).collect());
+    }
+    for (label, backend, step) in [("interpreter", Backend::Interpreter, 1), (tuning, quick, 10)] {
+        for (name, text) in files("sweeps")? {
+            let record = record(&name)?;
+            trials.push(trial(format!("card::{name}::{label}"), move || sweep::check(&text, &record, &backend)));
+        }
+        for line in answers::lines(&record("random")?).step_by(step).map(str::to_owned) {
+            let (seed, is_current) = seeds::read(&line)?;
+            let check = trial(format!("card::seed::{seed}::{label}"), move || seeds::check(seed, &line, &backend));
+            trials.push(check.with_ignored_flag(!is_current));
+        }
+    }
+    Ok(trials)
+}
+
 fn main() -> Result<()> {
     let mut trials = vec![trial("accuracy".into(), accuracy::check)];
-    let checks = [("programs", program::check as fn(&str, Backend) -> Result<()>), ("instructions", table::check)];
+    let checks = [("programs", program::check as fn(&str, &dyn Target) -> Result<()>), ("instructions", table::check)];
     for (label, backend) in [("interpreter", Backend::Interpreter)].into_iter().chain(Backend::JITS) {
         for (folder, check) in checks {
             for (name, text) in files(folder)? {
-                trials.push(trial(format!("{folder}::{name}::{label}"), move || check(&text, backend)));
+                trials.push(trial(format!("{folder}::{name}::{label}"), move || check(&text, &backend)));
             }
         }
     }
+
+    trials.extend(recorded()?);
 
     let chosen = chosen_seeds()?;
     let seeds = chosen.clone().unwrap_or(QUICK_SEEDS);
