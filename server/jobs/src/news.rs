@@ -31,7 +31,9 @@ impl News {
 
     fn tell(&self, payload: &str) {
         let queued = payload.strip_suffix(QUEUED).inspect(|_| self.queued.notify_one());
-        self.followed().get(queued.unwrap_or(payload)).map(|followers| followers.send_replace(()));
+        if let Some(followers) = self.followed().get(queued.unwrap_or(payload)) {
+            followers.send_replace(());
+        }
     }
 }
 
