@@ -1,7 +1,7 @@
 //! What a card allows a launch. A client checks this to raise CUDA's errors at the call, and the server checks again.
 
 use crate::v1::argument::Value;
-use crate::v1::{Argument, DeviceProperties, Kernel, LaunchRequest};
+use crate::v1::{Argument, DeviceProperties, Kernel, LaunchRequest, Occupancy};
 use crate::{CudaCode, Error, dims};
 
 /// Gives every error that CUDA reports at the launch call, but those for bad handles and a failed device.
@@ -51,7 +51,7 @@ pub fn validate(device: &DeviceProperties, kernel: &Kernel, launch: &LaunchReque
     }
 
     if launch.cooperative {
-        let resident = resident_blocks(device, kernel, threads as u32, launch.dynamic_shared_bytes);
+        let resident = resident_blocks(device, kernel, launch);
         if volume(grid) > resident.into() {
             let why =
                 format!("its cooperative grid has {} blocks, and a {card} holds {resident} at once", volume(grid));
@@ -113,31 +113,13 @@ pub fn volume(size: [u32; 3]) -> u64 {
     size.into_iter().fold(1, |product, n| product.saturating_mul(n.into()))
 }
 
-/// How many blocks of `threads` threads one multiprocessor holds at once: CUDA's occupancy calculation.
-pub fn blocks_per_multiprocessor(device: &DeviceProperties, kernel: &Kernel, threads: u32, dynamic_shared: u32) -> u32 {
-    let round_up = |n: u64, unit: u32| n.next_multiple_of(unit.max(1).into());
-    let shared = u64::from(kernel.static_shared_bytes) + u64::from(dynamic_shared);
-    if threads == 0 || threads > device.max_threads_per_block || shared > device.shared_bytes_per_block.into() {
-        return 0;
-    }
-    let warps = u64::from(threads.div_ceil(device.warp_size.max(1)));
-    let by_warps = u64::from(device.max_warps_per_multiprocessor) / warps;
-    let by_shared =
-        u64::from(device.shared_bytes_per_multiprocessor).checked_div(round_up(shared, device.shared_allocation_unit));
-
-    let registers = u64::from(device.registers_per_multiprocessor);
-    let per_warp = u64::from(kernel.registers) * u64::from(device.warp_size);
-    let (unit, granularity) = (device.register_allocation_unit, device.warp_allocation_granularity.max(1));
-    let by_registers = if device.registers_allocated_per_block {
-        registers.checked_div(round_up(round_up(warps, granularity) * per_warp, unit))
-    } else {
-        registers.checked_div(round_up(per_warp, unit)).map(|fit| (fit - fit % u64::from(granularity)) / warps)
-    };
-    let limits = [Some(by_warps), by_shared, by_registers];
-    limits.into_iter().flatten().fold(device.max_blocks_per_multiprocessor.into(), u64::min) as u32
+/// How many blocks of a launch one multiprocessor holds at once, and why.
+pub fn occupancy(device: &DeviceProperties, kernel: &Kernel, launch: &LaunchRequest) -> Occupancy {
+    let threads = volume(dims(launch.block)).try_into().unwrap_or(u32::MAX);
+    crate::occupancy(device, kernel, threads, launch.dynamic_shared_bytes, launch.cache())
 }
 
-/// How many blocks the whole card holds at once.
-pub fn resident_blocks(device: &DeviceProperties, kernel: &Kernel, threads: u32, dynamic_shared: u32) -> u32 {
-    blocks_per_multiprocessor(device, kernel, threads, dynamic_shared).saturating_mul(device.multiprocessors)
+/// How many the whole card holds.
+pub fn resident_blocks(device: &DeviceProperties, kernel: &Kernel, launch: &LaunchRequest) -> u32 {
+    occupancy(device, kernel, launch).blocks.saturating_mul(device.multiprocessors)
 }

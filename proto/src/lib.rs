@@ -25,14 +25,18 @@ mod error;
 pub mod files;
 pub mod job;
 pub mod launch;
+pub mod metrics;
 pub mod mirror;
 pub mod names;
+mod observe;
+mod occupancy;
 pub mod texture;
 
 use std::ops::Range;
 
 pub use code::CudaCode;
 pub use commands::Call;
+pub use occupancy::occupancy;
 pub use prost::bytes::Bytes;
 pub use v1::Error;
 

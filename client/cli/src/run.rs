@@ -8,17 +8,18 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use simgpu::PrivateDaemon;
+use simgpu::{OBSERVE_VARIABLE, Observe, PrivateDaemon, REPORTS_VARIABLE, Report};
+use tempfile::TempDir;
 
 use crate::child::Signals;
-use crate::environment::Daemon;
+use crate::environment::{Daemon, Variables};
 use crate::layout::Layout;
 use crate::{Target, compiler, environment, needs};
 
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
 
     /// Stop a kernel that runs this long, with cudaErrorLaunchTimeout [default: no limit]
     #[arg(long, value_name = "SECONDS")]
@@ -30,49 +31,76 @@ pub struct Run {
 
     /// A program, or a .cu file to compile first, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
+}
+
+/// A program that is ready to be run, perhaps several times.
+pub struct Program {
+    layout: Layout,
+    path: PathBuf,
+    /// Where its executable is, if it has been compiled.
+    folder: Option<TempDir>,
+    /// Dropped last: only once the folder has gone can a signal kill us.
+    signals: Signals,
 }
 
 impl Run {
     /// Returns once the program has ended and all that was made for it is gone.
     pub fn run(self) -> Result<ExitStatus> {
-        let layout = Layout::find()?;
-        let (program, arguments) = self.command.split_first().context("no program was given")?;
-        let mut program = PathBuf::from(program);
+        self.run_with(&mut self.program()?, Vec::new())
+    }
 
-        // These are dropped in the reverse order: the folder goes, the daemon ends, and only then can a signal kill us.
-        let signals = Signals::hold();
+    pub fn program(&self) -> Result<Program> {
+        let path = self.command.first().context("no program was given")?.into();
+        Ok(Program { layout: Layout::find()?, path, folder: None, signals: Signals::hold() })
+    }
+
+    /// Runs it so that its sessions observe, and then shows `visit` all that they were told.
+    pub fn observed(&self, program: &mut Program, observe: Observe, visit: impl FnMut(Report)) -> Result<ExitStatus> {
+        let reports = private_folder()?;
+        let variables = vec![(OBSERVE_VARIABLE, observe.to_string().into()), (REPORTS_VARIABLE, reports.path().into())];
+        let status = self.run_with(program, variables)?;
+        simgpu::read_reports(reports.path(), visit)?;
+        Ok(status)
+    }
+
+    fn run_with(&self, program: &mut Program, extra: Variables) -> Result<ExitStatus> {
+        let Program { layout, path, folder, signals } = program;
         let timeout = self.kernel_timeout.map(|seconds| format!("--kernel-timeout={seconds}"));
         let settings: Vec<String> =
             timeout.into_iter().chain(self.bounds.iter().map(|kind| format!("--bounds={kind}"))).collect();
-        let (daemon, folder);
-        let variables = if let Some(server) = self.target.server.address()? {
+        let daemon;
+        let mut variables = if let Some(server) = self.target.server.address()? {
             ensure!(settings.is_empty(), "{server} has its own settings: give {} to simgpud", settings.join(" "));
-            environment::variables(&layout, &self.target, Daemon::Shared(&server))?
+            environment::variables(layout, &self.target, Daemon::Shared(&server))?
         } else {
             ensure!(self.target.pool.is_none(), "only a server has pools: name one with --server");
             let mut simgpud = Command::new(layout.daemon()?);
             simgpud.args(self.target.devices.iter().map(|device| format!("--device={device}"))).args(settings);
             daemon = PrivateDaemon::start(signals.unblocked(&mut simgpud))?;
-            environment::variables(&layout, &self.target, Daemon::Private(daemon.address()))?
+            environment::variables(layout, &self.target, Daemon::Private(daemon.address()))?
         };
+        variables.extend(extra);
 
-        if program.extension().is_some_and(|extension| extension == "cu") {
-            program.metadata().with_context(|| format!("cannot read {}", program.display()))?;
-            folder = tempfile::Builder::new().prefix("simgpu-").permissions(Permissions::from_mode(0o700)).tempdir()?;
-            let executable =
-                folder.path().join(Path::new(program.file_name().unwrap_or_default()).with_extension("out"));
-            let mut compile = compiler::command(&layout, &program, &executable)?;
+        if path.extension().is_some_and(|extension| extension == "cu") {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            let folder = folder.insert(private_folder()?).path();
+            let executable = folder.join(Path::new(path.file_name().unwrap_or_default()).with_extension("out"));
+            let mut compile = compiler::command(layout, path, &executable)?;
             // A compiler that is interrupted leaves its temporary files.
-            compile.envs(variables.clone()).env("TMPDIR", folder.path()).stdin(Stdio::null());
+            compile.envs(variables.clone()).env("TMPDIR", folder).stdin(Stdio::null());
             let status = signals.run(&mut compile)?;
             if !status.success() {
                 return Ok(status);
             }
-            program = executable;
+            *path = executable;
         }
-        let status = signals.run(Command::new(&program).args(arguments).envs(variables))?;
-        needs::explain(&program, status);
+        let status = signals.run(Command::new(&path).args(&self.command[1..]).envs(variables))?;
+        needs::explain(path, status);
         Ok(status)
     }
+}
+
+fn private_folder() -> Result<TempDir> {
+    Ok(tempfile::Builder::new().prefix("simgpu-").permissions(Permissions::from_mode(0o700)).tempdir()?)
 }

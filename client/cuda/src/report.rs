@@ -68,6 +68,6 @@ pub fn notice(notice: notice::Kind) {
             }
         }
         notice::Kind::Fault(fault) => fault.error.iter().for_each(|error| say_once(&error.message)),
-        notice::Kind::HostFunction(_) => {}
+        _ => {}
     }
 }

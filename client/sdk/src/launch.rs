@@ -5,7 +5,7 @@ use std::any::TypeId;
 use simgpu_proto::launch::validate;
 use simgpu_proto::v1::{self, ParamKind};
 
-use crate::{CudaCode, Device, Kernel, Op, Pod, Result, Stream};
+use crate::{CachePreference, CudaCode, Device, Kernel, Op, Pod, Result, Stream};
 
 /// The size of a grid or a block, made from `x`, `[x, y]` or `[x, y, z]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,12 +49,27 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// All blocks are resident together, and may call `grid.sync()`.
     pub cooperative: bool,
+    /// How Fermi and Kepler divide their memory between shared memory and L1.
+    pub cache: CachePreference,
+    /// Whether Kepler's banks of shared memory are 8 bytes wide.
+    pub wide_banks: bool,
 }
 
 impl Launch {
     /// A launch with no dynamic shared memory.
     pub fn new(grid: impl Into<Shape>, block: impl Into<Shape>) -> Self {
-        Self { grid: grid.into(), block: block.into(), shared_bytes: 0, cooperative: false }
+        let (cache, wide_banks) = Default::default();
+        Self { grid: grid.into(), block: block.into(), shared_bytes: 0, cooperative: false, cache, wide_banks }
+    }
+
+    /// Sets what `cudaFuncSetCacheConfig` does. It changes occupancy, counters and modelled time.
+    pub fn cache(self, cache: CachePreference) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Sets what `cudaFuncSetSharedMemConfig` does. It changes counters and modelled time.
+    pub fn wide_banks(self, wide_banks: bool) -> Self {
+        Self { wide_banks, ..self }
     }
 
     /// Sets the size of the block's `extern __shared__` array.
@@ -121,6 +136,8 @@ impl Kernel {
             dynamic_shared_bytes: launch.shared_bytes,
             params: params.into(),
             cooperative: launch.cooperative,
+            cache: launch.cache.into(),
+            wide_banks: launch.wide_banks,
             ..Default::default()
         };
         validate(self.module.device().properties(), self.info(), &request).map(|()| request)

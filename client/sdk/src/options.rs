@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use simgpu_proto::DEFAULT_ADDRESS;
-use simgpu_proto::v1::{DeviceSelector, notice};
+use simgpu_proto::v1::{DeviceSelector, Observe, notice};
 
 use crate::{Address, CudaCode, Result};
 
@@ -27,6 +27,11 @@ pub const POOL_VARIABLE: &str = "SIMGPU_POOL";
 pub const LABEL_VARIABLE: &str = "SIMGPU_LABEL";
 /// The environment variable for [`Options::queue_timeout`], in seconds.
 pub const QUEUE_TIMEOUT_VARIABLE: &str = "SIMGPU_QUEUE_TIMEOUT";
+/// The environment variable for [`Options::observe`]: any of `profile`, `check` and `timing`, separated by commas.
+pub const OBSERVE_VARIABLE: &str = "SIMGPU_OBSERVE";
+/// The environment variable that names a folder in which an observed session leaves what it is told, for
+/// [`read_reports`](crate::read_reports).
+pub const REPORTS_VARIABLE: &str = "SIMGPU_REPORTS";
 
 /// The most that a file of certificates or a token may hold.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -45,6 +50,8 @@ pub struct Options {
     pub(crate) on_queue: Box<dyn FnMut(u32) + Send>,
     pub(crate) devices: Vec<DeviceSelector>,
     pub(crate) on_notice: NoticeHandler,
+    pub(crate) observe: Observe,
+    pub(crate) reports: Option<PathBuf>,
 }
 
 impl Options {
@@ -62,6 +69,8 @@ impl Options {
             on_queue: Box::new(print_place),
             devices: Vec::new(),
             on_notice: Box::new(print_output),
+            observe: Observe::default(),
+            reports: None,
         }
     }
 
@@ -87,6 +96,8 @@ impl Options {
             pool: text(POOL_VARIABLE).unwrap_or_default(),
             label: text(LABEL_VARIABLE).unwrap_or(usual.label),
             queue_timeout: text(QUEUE_TIMEOUT_VARIABLE).map(seconds).transpose()?,
+            observe: text(OBSERVE_VARIABLE).unwrap_or_default().parse()?,
+            reports: variable(REPORTS_VARIABLE).map(PathBuf::from),
             ..usual
         };
         if let (None, Some(path)) = (&options.token, variable(TOKEN_FILE_VARIABLE)) {
@@ -153,6 +164,16 @@ impl Options {
             }
         };
         Ok(Self { devices: list.split(',').map(selector).collect::<Result<_>>()?, ..self })
+    }
+
+    /// Has the session's kernels counted, timed or checked, which makes them slower.
+    pub fn observe(self, observe: Observe) -> Self {
+        Self { observe, ..self }
+    }
+
+    /// Adds the profiler to what is observed, for [`Session::profile`](crate::Session::profile).
+    pub fn profile(self) -> Self {
+        Self { observe: Observe { profile: true, ..self.observe }, ..self }
     }
 
     /// Handles device `printf` output and reports of faults. By default output goes to stdout.

@@ -14,6 +14,7 @@ use simgpu_proto::{Bytes, Call, FIRST_SERVER_HANDLE};
 use crate::link::{Connecting, Link, OpenLink};
 use crate::op::OnLink;
 use crate::options::NoticeHandler;
+use crate::reports::Reports;
 use crate::shared::SharedMemory;
 use crate::{Address, CudaCode, Device, Op, Options, Result};
 
@@ -95,6 +96,11 @@ impl Session {
         self.op(self.link().unary("GpuService/ReadChanges", v1::ReadChangesRequest { from_address }))
     }
 
+    /// What it observes.
+    pub fn observe(&self) -> v1::Observe {
+        self.0.info.observe.unwrap_or_default()
+    }
+
     /// How long the daemon lets a kernel run, if it sets a limit.
     pub fn kernel_timeout(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.0.info.kernel_timeout_seconds).ok().filter(|timeout| !timeout.is_zero())
@@ -156,9 +162,17 @@ async fn open(link: OpenLink, mut options: Options) -> Result<Session> {
         pool: mem::take(&mut options.pool),
         label: mem::take(&mut options.label),
         resumable: !local,
+        observe: Some(options.observe).filter(|observe| observe.any()),
         request_key: if local { Bytes::new() } else { [random(), random()].map(u64::to_le_bytes).concat().into() },
     };
     let info = link.0.open(request, &mut options).await?;
+    if options.observe.any() {
+        if info.observe != Some(options.observe) {
+            return Err(CudaCode::NotSupported.error(format!("the server is too old for {}", options.observe)));
+        }
+        let new = Reports::new(&info, options.reports.as_deref())?;
+        link.0.with_reports(|reports| *reports = new);
+    }
     Ok(Session(Arc::new(Shared {
         link,
         resets: info.devices.iter().map(|_| AtomicU64::new(0)).collect(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Dim3, Interface};
+use crate::{Dim3, Interface, Watch};
 
 /// With the module's bytes, the host's CPU and the compiler's version, this decides the code: it is the cache key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Tuning {
     pub lanes: Option<u32>,
     /// Use the general form even where the fast one would do.
     pub general: bool,
+    /// The probes to compile in.
+    pub watch: Watch,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

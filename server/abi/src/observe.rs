@@ -17,6 +17,8 @@ pub struct Watch {
 }
 
 impl Watch {
+    pub const NONE: Watch = Watch { counts: false, checks: false };
+
     pub fn any(self) -> bool {
         self.counts || self.checks
     }

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use prost::bytes::BytesMut;
+use simgpu_abi::{KernelSpec, Watch};
 use simgpu_ipc::compile::{Outcome, Request};
 use simgpu_ipc::frame;
 use simgpu_ipc::sandbox::{self, Threads};
@@ -35,10 +36,9 @@ fn main() -> ExitCode {
 
 fn serve(mut socket: &File) -> io::Result<()> {
     let mut requests = frame::Reader::new(socket);
-    let mut module = None;
-    while let Some(request) = requests.next::<Request>(|| ())? {
-        let module = module.get_or_insert_with(|| load(&request.images));
-        let result = module.as_ref().map_err(Error::clone).and_then(|module| answer(module, request.spec));
+    let mut source = None;
+    while let Some(Request { images, spec }) = requests.next(|| ())? {
+        let result = answer(source.get_or_insert(Source { images, modules: [None, None] }), spec);
         let mut encoded = BytesMut::new();
         frame::encode(&Outcome::from(result), &mut encoded);
         socket.write_all(&encoded)?;
@@ -46,10 +46,23 @@ fn serve(mut socket: &File) -> io::Result<()> {
     Ok(())
 }
 
-fn load(images: &[Bytes]) -> Result<Module, Error> {
+struct Source {
+    images: Vec<Bytes>,
+    /// Without and with the marks that counting needs.
+    modules: [Option<Result<Module, Error>>; 2],
+}
+
+impl Source {
+    fn module(&mut self, watch: Watch) -> Result<&Module, Error> {
+        let module = self.modules[usize::from(watch.counts)].get_or_insert_with(|| load(&self.images, watch));
+        module.as_ref().map_err(Error::clone)
+    }
+}
+
+fn load(images: &[Bytes], watch: Watch) -> Result<Module, Error> {
     use simgpu_ptx::Error::*;
     let images: Vec<&[u8]> = images.iter().map(|image| &image[..]).collect();
-    simgpu_ptx::load(&images).map_err(|error| {
+    simgpu_ptx::load_for(&images, watch).map_err(|error| {
         let code = match error {
             Invalid(_) | OverLimit(_) => CudaCode::InvalidPtx,
             Unsupported(_) => CudaCode::NotSupported,
@@ -60,13 +73,14 @@ fn load(images: &[Bytes]) -> Result<Module, Error> {
     })
 }
 
-fn answer(module: &Module, spec: Option<Bytes>) -> Result<Bytes, Error> {
+fn answer(source: &mut Source, spec: Option<Bytes>) -> Result<Bytes, Error> {
     use simgpu_jit::Error::*;
     let garbled = |error: postcard::Error| CudaCode::Unknown.error(format!("internal error: {error}"));
     let Some(spec) = spec else {
-        return Ok(postcard::to_stdvec(&simgpu_ir::describe(module)).map_err(garbled)?.into());
+        return Ok(postcard::to_stdvec(&simgpu_ir::describe(source.module(Watch::NONE)?)).map_err(garbled)?.into());
     };
-    let artifact = simgpu_jit::compile(module, &postcard::from_bytes(&spec).map_err(garbled)?).map_err(|error| {
+    let spec: KernelSpec = postcard::from_bytes(&spec).map_err(garbled)?;
+    let artifact = simgpu_jit::compile(source.module(spec.tuning.watch)?, &spec).map_err(|error| {
         let code = match error {
             NoSuchKernel(_) => CudaCode::InvalidDeviceFunction,
             Unsupported(_) => CudaCode::NotSupported,

@@ -135,6 +135,7 @@ impl Sessions {
             }),
             kernel_timeout_seconds: tenant.quotas.kernel_timeout.as_secs_f64(),
             resume_seconds: if request.resumable { self.terms.resume_seconds } else { 0.0 },
+            observe: request.observe,
             ..self.terms.clone()
         };
         let holdings = Holdings::new(admission, seats, shared_file, tenant, host);

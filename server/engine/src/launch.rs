@@ -10,6 +10,7 @@ use simgpu_proto::{CudaCode, Error};
 
 use crate::code::{Code, readable};
 use crate::memory::Allocation;
+use crate::observe::{Observation, Subject};
 use crate::services::Services;
 use crate::simt::{Grid, Kernel};
 
@@ -20,15 +21,22 @@ pub struct Launch {
     pub services: Arc<Services>,
     pub static_shared_bytes: u32,
     pub workspace: Option<Box<Allocation>>,
+    pub subject: Option<Box<Subject>>,
 }
 
 impl Launch {
     pub fn start(self, kernel: Arc<Kernel>, workers: usize) -> Running {
+        let observation = self.subject.map(|subject| Observation::start(subject, kernel.probes()));
+        let observers = observation.as_ref().map(Observation::observers).unwrap_or_default();
+        // With one worker, blocks run in ascending order.
+        let alone = kernel.depends_on_order() && observation.as_ref().is_some_and(Observation::must_repeat);
+        let (workers, blocks) = if alone { (1, 1) } else { (workers, volume(self.config.grid)) };
         Running {
-            blocks: volume(self.config.grid),
+            blocks,
+            observation,
             shared_bytes: self.static_shared_bytes + self.config.dynamic_shared_bytes,
             stack_bytes: self.config.stack_bytes,
-            grid: Grid::new(kernel, self.config, self.services.clone(), workers),
+            grid: Grid::new(kernel, self.config, self.services.clone(), workers).observed_by(observers),
             code: self.code,
             services: self.services,
             started: Instant::now(),
@@ -40,7 +48,9 @@ impl Launch {
 /// A launch that its stream has reached.
 pub struct Running {
     pub grid: Grid,
+    /// How many of its blocks may run at once.
     pub blocks: u64,
+    pub observation: Option<Observation>,
     pub code: Arc<Code>,
     pub services: Arc<Services>,
     pub started: Instant,

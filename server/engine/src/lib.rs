@@ -8,6 +8,7 @@
 mod code;
 mod launch;
 mod memory;
+mod observe;
 mod outbox;
 mod schedule;
 mod services;

@@ -1,7 +1,7 @@
 //! The messages of an engine: the client's own commands and replies, and the little that the daemon adds.
 
 use prost::{Message, Oneof};
-use simgpu_proto::v1::{Command, DeviceFault, DeviceProperties, Dim3, Notice, Reply};
+use simgpu_proto::v1::{Command, DeviceFault, DeviceProperties, Dim3, Notice, Observe, Reply};
 use simgpu_proto::{Bytes, Error};
 
 use crate::compile::Outcome;
@@ -31,6 +31,8 @@ pub struct Setup {
     /// Whether to send [`Report::Retired`].
     #[prost(bool, tag = "6")]
     pub count_commands: bool,
+    #[prost(message, required, tag = "7")]
+    pub observe: Observe,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -7,7 +7,7 @@
 
 use std::time::Instant;
 
-use simgpu_abi::{Effort, Isa, KernelSpec, Tuning};
+use simgpu_abi::{Effort, Isa, KernelSpec, Tuning, Watch};
 use simgpu_jit::Stage;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -26,10 +26,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         isa: if has("avx2") { Isa::Avx2 } else { Isa::Native },
         lanes: words.iter().find_map(|word| word.parse().ok()),
         general: has("general"),
+        watch: Watch { counts: has("counts"), checks: has("checks") },
     };
     let part = words.iter().find_map(|word| word.strip_prefix("kernel=")).unwrap_or_default();
 
-    let module = simgpu_ptx::load(&[&std::fs::read(file)?])?;
+    let module = simgpu_ptx::load_for(&[&std::fs::read(file)?], tuning.watch)?;
     for name in module.kernels.iter().map(|kernel| &module[kernel.function].name).filter(|name| name.contains(part)) {
         let (mut since, mut times, mut about) = (Instant::now(), Vec::new(), String::new());
         let artifact =

@@ -71,8 +71,12 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
     if let Some(reason) = module.unsupported(kernel) {
         return Err(Error::Unsupported(reason.into()));
     }
+    let watched = spec.tuning.watch.any().then(|| simgpu_ir::observe::instrument(module, kernel, spec.tuning.watch));
+    let (module, probes) = watched.as_ref().map_or((module, None), |(module, probes)| (module, Some(probes)));
     // With AVX2's registers, one warp is already more than enough.
     let lanes = spec.tuning.lanes.or((!Machine::has_avx512(spec.tuning.isa)).then_some(WARP));
+    // A probe reports one warp.
+    let lanes = probes.map_or(lanes, |_| Some(WARP));
     let plan = opt::plan(module, kernel, spec.block, Tuning { lanes, ..spec.tuning })?;
     observe(Stage::Plan(&plan));
     let provisional = spec.tuning.effort == Effort::Auto && weight(&plan) > LARGE_KERNEL;
@@ -111,7 +115,7 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
         frame_bytes: plan.frame_bytes,
         calls: plan.calls,
         polls: plan.polls,
-        probes: Default::default(),
+        probes: probes.cloned().unwrap_or_default(),
     };
     Ok(Artifact { name: spec.name.clone(), block: spec.block, provisional, code: image.code, interface })
 }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod ast;
+mod class;
 mod data;
 mod error;
 mod image;
@@ -17,6 +18,7 @@ mod types;
 
 pub use error::Error;
 pub use opcodes::{Group, OPCODES, Opcode};
+use simgpu_abi::Watch;
 use simgpu_ir::Module;
 use source::Source;
 
@@ -25,6 +27,11 @@ use source::Source;
 /// Each is a fat binary, a cubin that holds its PTX, or PTX text. A function that uses something unsupported does
 /// not fail the load: it is marked, and only the kernels that reach it cannot run.
 pub fn load(images: &[&[u8]]) -> Result<Module, Error> {
+    load_for(images, Watch::NONE)
+}
+
+/// Likewise, with what those probes need: counting needs a mark before each instruction.
+pub fn load_for(images: &[&[u8]], watch: Watch) -> Result<Module, Error> {
     let mut texts = image::unpack(images)?;
     if texts.iter().any(|text| text.contains("cudaCG")) {
         texts.push(include_str!("runtime.ptx").into());
@@ -32,7 +39,7 @@ pub fn load(images: &[&[u8]]) -> Result<Module, Error> {
     let sources: Vec<Source> = texts.iter().map(|text| Source::new(text)).collect();
     let units = sources.iter().map(|source| parse::unit(source).map_err(|problem| source.explain(problem)));
     let units = units.collect::<Result<Vec<_>, _>>()?;
-    let module = lower::program(link::link(&units)?)?;
+    let module = lower::program(link::link(&units)?, watch.counts)?;
     for function in &module.functions {
         simgpu_ir::verify(&module, function)?;
     }

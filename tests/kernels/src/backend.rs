@@ -82,7 +82,7 @@ impl Target for Backend {
 }
 
 const fn jit(lanes: u32, general: bool, isa: Isa, effort: Effort) -> Backend {
-    Backend::Jit(Tuning { effort, isa, lanes: Some(lanes), general })
+    Backend::Jit(Tuning { effort, isa, lanes: Some(lanes), general, watch: simgpu_abi::Watch::NONE })
 }
 
 impl Backend {

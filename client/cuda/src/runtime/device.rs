@@ -127,7 +127,7 @@ pub fn cudaDeviceSetLimit(call: Call, id: u32, value: u64) -> Result<()> {
 }
 
 pub fn cudaDeviceGetCacheConfig(call: Call, cache: Out<u32>) -> Result<()> {
-    cache.set(lock(&call.context()?.settings).cache)
+    cache.set(lock(&call.context()?.settings).cache as u32)
 }
 
 pub fn cudaDeviceSetCacheConfig(call: Call, cache: u32) -> Result<()> {

@@ -1,8 +1,7 @@
 //! Kernels' attributes, and occupancy.
 
-use simgpu::proto::launch::blocks_per_multiprocessor;
 use simgpu::proto::v1::VariableKind;
-use simgpu::{DeviceProperties, Kernel, Result};
+use simgpu::{CachePreference, Kernel, Result};
 
 use super::Call;
 use crate::abi::{FuncAttributes, Out, check_flags, invalid};
@@ -24,13 +23,9 @@ exports![
     cudaOccupancyAvailableDynamicSMemPerBlock,
 ];
 
-const PREFER_NONE: u32 = 0;
-const PREFER_L1: u32 = 2;
-const PREFER_EQUAL: u32 = 3;
-
 /// Checks a `cudaFuncCache`.
-pub fn cache_preference(cache: u32) -> Result<u32> {
-    if cache <= PREFER_EQUAL { Ok(cache) } else { Err(invalid(format!("{cache} is no cache configuration"))) }
+pub fn cache_preference(cache: u32) -> Result<CachePreference> {
+    (cache as i32).try_into().map_err(|_| invalid(format!("{cache} is no cache configuration")))
 }
 
 /// Whether a `cudaSharedMemConfig` asks for banks of eight bytes.
@@ -85,9 +80,11 @@ pub fn cudaFuncSetCacheConfig(call: Call, host: usize, cache: u32) -> Result<()>
     Ok(())
 }
 
-/// The width of the banks changes no result, and CUDA has no call that reads a function's back.
 pub fn cudaFuncSetSharedMemConfig(call: Call, host: usize, config: u32) -> Result<()> {
-    call.function(host).and(wide_banks(config)).map(drop)
+    let wide = wide_banks(config)?;
+    // Zero leaves it to the device.
+    lock(&call.function(host)?.settings).wide_banks = (config != 0).then_some(wide);
+    Ok(())
 }
 
 pub fn cudaFuncGetParamInfo(call: Call, host: usize, index: usize, offset: Out<usize>, size: Out<usize>) -> Result<()> {
@@ -106,23 +103,8 @@ fn occupancy(call: Call, host: usize, threads: i32) -> Result<impl Fn(u32) -> u3
     let threads = u32::try_from(threads).ok().filter(|&threads| threads > 0);
     let threads = threads.ok_or_else(|| invalid("a block has at least one thread"))?;
     let (context, function) = (call.context()?, call.function(host)?);
-    let cache = match lock(&function.settings).cache {
-        PREFER_NONE => lock(&context.settings).cache,
-        own => own,
-    };
-    let card = context.device.properties();
-    // Fermi and Kepler divide one memory between shared memory and L1.
-    let shared_bytes_per_multiprocessor = match (&card.shared_bytes_choices[..], cache) {
-        (&[.., least], PREFER_L1) => least,
-        (&[_, middle, _], PREFER_EQUAL) => middle,
-        _ => card.shared_bytes_per_multiprocessor,
-    };
-    let preferred = DeviceProperties { shared_bytes_per_multiprocessor, ..card.clone() };
-    Ok(move |shared| match blocks_per_multiprocessor(&preferred, function.kernel.info(), threads, shared) {
-        // A preference that leaves no room for one block is overruled.
-        0 => blocks_per_multiprocessor(card, function.kernel.info(), threads, shared),
-        blocks => blocks,
-    })
+    let (card, cache) = (context.device.properties(), function.preferences(context).0);
+    Ok(move |shared| simgpu::proto::occupancy(card, function.kernel.info(), threads, shared, cache).blocks)
 }
 
 pub fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(

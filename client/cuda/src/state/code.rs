@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use simgpu::proto::{Bytes, v1};
-use simgpu::{CudaCode, Kernel, Launch, Module, Op, Region, Result, Stream};
+use simgpu::{CachePreference, CudaCode, Kernel, Launch, Module, Op, Region, Result, Stream};
 
 use super::graph::{KernelWork, Work};
 use super::memory::Kind;
@@ -54,10 +54,12 @@ pub struct Function {
     binary: usize,
 }
 
+#[derive(Default)]
 pub struct FunctionSettings {
     /// Set only if the program has chosen a limit of its own.
     pub max_dynamic_shared_bytes: Option<u32>,
-    pub cache: u32,
+    pub cache: CachePreference,
+    pub wide_banks: Option<bool>,
     pub carveout: i32,
 }
 
@@ -100,6 +102,14 @@ pub fn symbol(host: usize, missing: CudaCode) -> Result<(usize, String)> {
 }
 
 impl Function {
+    /// Its split of the cache, and whether its banks are wide: its own choice, or else its device's.
+    pub fn preferences(&self, context: &Context) -> (CachePreference, bool) {
+        let FunctionSettings { cache, wide_banks, .. } = *lock(&self.settings);
+        let device = lock(&context.settings);
+        let cache = if cache == CachePreference::Unspecified { device.cache } else { cache };
+        (cache, wide_banks.unwrap_or(device.wide_banks))
+    }
+
     fn check_shared(&self, launch: Launch) -> Result<()> {
         match lock(&self.settings).max_dynamic_shared_bytes {
             Some(most) if launch.shared_bytes > most => {
@@ -118,7 +128,7 @@ impl Gpus {
         let missing = CudaCode::InvalidDeviceFunction;
         let (binary, name) = symbol(host, missing)?;
         let kernel = self.module(context, binary)?.kernel(&name).map_err(|error| missing.error(error.message))?;
-        let settings = Mutex::new(FunctionSettings { max_dynamic_shared_bytes: None, cache: 0, carveout: -1 });
+        let settings = Mutex::new(FunctionSettings { carveout: -1, ..FunctionSettings::default() });
         let function = Arc::new(Function { kernel, settings, symbol: host, binary });
         Ok(lock(&context.code.functions).entry(host).or_insert(function).clone())
     }
@@ -134,6 +144,8 @@ impl Gpus {
     }
 
     pub fn launch(&self, queue: &Queue, function: &Arc<Function>, launch: Launch, params: Vec<u8>) -> Result<()> {
+        let (cache, wide_banks) = function.preferences(self.context(queue.ordinal)?);
+        let launch = launch.cache(cache).wide_banks(wide_banks);
         if self.capture(&queue.stream, || self.kernel_node(function, launch, params.clone()))? {
             return Ok(());
         }

@@ -26,7 +26,7 @@ pub struct Context {
 #[derive(Default)]
 pub struct Settings {
     pub flags: u32,
-    pub cache: u32,
+    pub cache: simgpu::CachePreference,
     pub wide_banks: bool,
     /// The ordinals of the devices whose memory it has asked to reach.
     pub peers: Vec<i32>,

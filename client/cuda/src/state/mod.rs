@@ -68,6 +68,11 @@ pub fn switch(name: &str) -> bool {
     env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
 }
 
+/// Kernels that a program never waited for are observed too.
+extern "C" fn finish_work() {
+    Gpus::started().into_iter().for_each(Gpus::drain);
+}
+
 impl Gpus {
     /// Connects on first use. As in CUDA, a failure to start is final.
     pub fn get() -> Result<&'static Gpus> {
@@ -93,6 +98,10 @@ impl Gpus {
         let devices = visible::devices(&session, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
         if devices.is_empty() {
             return Err(CudaCode::NoDevice.error("CUDA_VISIBLE_DEVICES names none of the session's devices"));
+        }
+        if session.observe().profile || session.observe().check {
+            // SAFETY: this library is never unloaded.
+            unsafe { libc::atexit(finish_work) };
         }
         Ok(Gpus {
             host: HostPages::reserve(&session),

@@ -196,6 +196,10 @@ impl Link {
         self.lock().traffic.refusal.take().map_or(Ok(()), Err)
     }
 
+    pub fn with_reports<T>(&self, use_them: impl FnOnce(&mut crate::reports::Reports) -> T) -> T {
+        use_them(&mut self.lock().traffic.reports)
+    }
+
     pub fn take_notices(&self) -> VecDeque<notice::Kind> {
         self.lock().traffic.take_notices()
     }

@@ -46,6 +46,7 @@ pub(super) struct Traffic {
     pub refusal: Option<Error>,
     notices: VecDeque<notice::Kind>,
     output_bytes: usize,
+    pub reports: crate::reports::Reports,
 }
 
 /// Set when h2 has more to do.
@@ -158,6 +159,7 @@ impl Traffic {
             notice::Kind::Fault(fault) => self.faults.extend(fault.error.clone().map(|error| (fault.device, error))),
             notice::Kind::Output(output) => self.output_bytes += output.text.len(),
             notice::Kind::HostFunction(due) => return self.callbacks.run(due.call, due.error.clone()),
+            _ => return self.reports.add(notice),
         }
         self.notices.push_back(notice);
         for oldest in &mut self.notices {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use blake3::{Hash, Hasher};
-use simgpu_abi::{Dim3, Effort, KernelSpec, Tuning};
+use simgpu_abi::{Dim3, Effort, KernelSpec, Tuning, Watch};
 use simgpu_proto::{Bytes, CudaCode, Error};
 use tokio::sync::Semaphore;
 
@@ -137,8 +137,15 @@ impl Workshop {
     }
 
     /// Returns an `Artifact`, encoded. `improve` asks for the best code, in place of provisional code.
-    pub async fn compile(&self, source: &Source, name: &str, block: Dim3, improve: bool) -> Result<Bytes, Error> {
-        let tuning = self.compiler.tuning;
+    pub async fn compile(
+        &self,
+        source: &Source,
+        name: &str,
+        block: Dim3,
+        watch: Watch,
+        improve: bool,
+    ) -> Result<Bytes, Error> {
+        let tuning = Tuning { watch, ..self.compiler.tuning };
         let spec = |effort| {
             let spec = KernelSpec { name: name.to_owned(), block, tuning: Tuning { effort, ..tuning } };
             Some(postcard::to_stdvec(&spec).expect("a spec is plain data").into())

@@ -158,7 +158,7 @@ pub struct Experiments {
 
 impl Experiments {
     pub fn tuning(&self) -> Tuning {
-        Tuning { effort: self.effort, isa: self.isa, lanes: self.lanes, general: self.general }
+        Tuning { effort: self.effort, isa: self.isa, lanes: self.lanes, general: self.general, ..Tuning::default() }
     }
 }
 

@@ -125,6 +125,7 @@ impl Session {
             hardware_bounds: self.facilities.hardware_bounds,
             max_pinned_bytes: self.description.max_pinned_bytes,
             count_commands: self.backlog.is_some(),
+            observe: self.description.observe.unwrap_or_default(),
         };
         let mut unsent = BytesMut::new();
         frame::encode(&setup, &mut unsent);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use simgpu_abi::{Dim3, ModuleInfo, VariableKind};
+use simgpu_abi::{Dim3, ModuleInfo, VariableKind, Watch};
 use simgpu_ipc::engine::{Compile, Compiled, Grant, Order};
 use simgpu_proto::launch::volume;
 use simgpu_proto::v1::LoadModuleRequest;
@@ -112,13 +112,15 @@ impl Session {
     pub(super) fn compile(self: &Arc<Self>, request: Compile) -> Result<(), Error> {
         let permit = self.modules.task()?;
         let module = lock(&self.modules.loaded).get(&request.source).cloned();
+        let observe = self.description.observe.unwrap_or_default();
+        let watch = Watch { counts: observe.counts(), checks: observe.check };
         self.spawn(|session| async move {
             let block = Dim3::from(request.block);
             let module = module.as_ref().filter(|_| (1..=MAX_BLOCK_THREADS).contains(&volume(block)));
             let result =
                 match module.and_then(|module| Some((module, module.kernels.get(request.kernel_index as usize)?))) {
                     Some((module, name)) => {
-                        let code = session.workshop.compile(&module.source, name, block, request.improve).await;
+                        let code = session.workshop.compile(&module.source, name, block, watch, request.improve).await;
                         code.and_then(|code| lock(&module.charge).grow(code.len() as u64).map(|()| code))
                     }
                     None => Err(CudaCode::InvalidDeviceFunction.error("its module has been unloaded")),

@@ -101,7 +101,13 @@ impl Work {
     /// Keeps the contract of [`crate::simt::Grid::work`].
     pub fn run(&self, worker: usize, interrupt: &AtomicBool, outbox: &Outbox) -> Progress {
         match self {
-            Work::Kernel(kernel) => kernel.grid.work(worker, interrupt),
+            Work::Kernel(kernel) => {
+                let progress = kernel.grid.work(worker, interrupt);
+                if let (Progress::Finished(result), Some(observation)) = (&progress, &kernel.observation) {
+                    observation.finish(result.is_ok(), outbox);
+                }
+                progress
+            }
             Work::Transfer(transfer) => transfer.work(interrupt),
             Work::Chore(chore) => lock(chore).take().map_or(Progress::Idle, |chore| {
                 chore.run(outbox);

@@ -11,6 +11,7 @@ use super::{Outcome, Session, now};
 use crate::code::Code;
 use crate::launch::Launch;
 use crate::memory::{Allocation, Purpose};
+use crate::observe::Subject;
 use crate::outbox::{Held, Ticket};
 use crate::schedule::Action;
 
@@ -123,22 +124,22 @@ impl Session {
         let code = module.code.entry((index, block)).or_insert_with(compile).clone();
 
         self.launches += 1;
-        let (threads, dynamic_shared_bytes) = (launch::volume(block) as u32, request.dynamic_shared_bytes);
         let config = LaunchConfig {
             grid: dims(request.grid),
             block,
-            dynamic_shared_bytes,
+            dynamic_shared_bytes: request.dynamic_shared_bytes,
             params: launch::packed_params(kernel, &request),
             variables: module.addresses.clone(),
             stack_bytes: device.stack_bytes,
             multiprocessors: device.properties.multiprocessors,
             clock_khz: device.properties.clock_khz,
-            resident_blocks: launch::resident_blocks(&device.properties, kernel, threads, dynamic_shared_bytes).max(1),
+            resident_blocks: launch::resident_blocks(&device.properties, kernel, &request).max(1),
             grid_id: self.launches,
             grid_workspace: workspace.as_ref().map_or(0, |workspace| workspace.address()),
         };
         let (services, static_shared_bytes) = (device.services.clone(), kernel.static_shared_bytes);
-        let launch = Launch { code, config, services, static_shared_bytes, workspace };
+        let subject = Subject::new(self.observe, owner, &device.properties, kernel, &request);
+        let launch = Launch { code, config, services, static_shared_bytes, workspace, subject };
         self.scheduler.submit(stream, None, Action::Launch(launch))?;
         now(v1::LaunchResponse {})
     }

@@ -26,6 +26,8 @@ pub struct Body<'b> {
     pub program: &'b Program<'b>,
     pub unit: &'b Unit<'b>,
     pub is_kernel: bool,
+    /// Whether each instruction starts with an [`simgpu_ir::Op::Mark`].
+    pub marks: bool,
     pub scope: RefCell<Scope<'b>>,
     pub data: RefCell<&'b mut Data>,
     /// The flag that `add.cc` sets and `addc` reads.
@@ -45,12 +47,14 @@ pub fn lower<'b>(
     builder: &'b Builder,
     data: &'b mut Data,
     earlier_size: usize,
+    marks: bool,
 ) -> Result<()> {
     let mut body = Body {
         builder,
         program,
         unit: &program.units[callee.unit],
         is_kernel: callee.syntax.is_kernel,
+        marks,
         scope: Scope::new(builder, &program.globals[callee.unit]).into(),
         data: data.into(),
         carry: builder.fresh(Type::B1),

@@ -19,13 +19,13 @@ use crate::data::Data;
 use crate::error::{Error, Kind, Problem, unsupported};
 use crate::link::{Callee, Program};
 
-pub fn program((program, mut data): (Program, Data)) -> Result<Module, Error> {
+pub fn program((program, mut data): (Program, Data), marks: bool) -> Result<Module, Error> {
     let mut size = 0;
     for (callee, index) in program.callees.iter().zip(0..) {
         let (syntax, source) = (callee.syntax, program.units[callee.unit].source);
         let builder = Builder::new();
         let lowered = match (&syntax.body, callee.service()) {
-            (Some(body), _) => body::lower(&program, callee, body, &builder, &mut data, size),
+            (Some(body), _) => body::lower(&program, callee, body, &builder, &mut data, size, marks),
             (None, Some(service)) => {
                 serve(&builder, service);
                 Ok(())

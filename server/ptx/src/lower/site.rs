@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::body::Body;
 use super::builder::{Builder, Expr};
 use crate::ast::{Instruction, Operand};
+use crate::class::classify;
 use crate::error::{Problem, Result, invalid, unsupported};
 use crate::opcodes::Lowering;
 use crate::types::{PRED, Ty};
@@ -33,15 +34,23 @@ impl<'s, 'b> Site<'s, 'b> {
         if !opcode.operands.contains(&operands.len()) {
             return Err(invalid(format!("`{name}` cannot have {} operands", operands.len())));
         }
+        let mark = || body.marks.then(|| site.effect(Op::Mark(classify(instruction, opcode.group)), &[]));
         match opcode.lowering {
             Lowering::Refused(why) => return Err(site.refuse(why)),
-            Lowering::Branch(lower) => lower(&site)?,
-            Lowering::Pure(lower) => {
+            Lowering::Branch(lower) => {
+                mark();
+                lower(&site)?;
+            }
+            // Under a branch, a probe can tell which lanes the guard lets through.
+            Lowering::Pure(lower) if !body.marks => {
                 lower(&site)?;
                 site.commit(site.guard()?);
             }
-            Lowering::Effect(lower) => {
-                let run = || lower(&site).map(|()| site.commit(None));
+            Lowering::Pure(lower) | Lowering::Effect(lower) => {
+                let run = || {
+                    mark();
+                    lower(&site).map(|()| site.commit(None))
+                };
                 site.guard()?.map_or_else(run, |guard| builder.when(guard, run))?;
             }
         }

@@ -225,8 +225,10 @@ impl State {
         self.kept_bytes += notice.encoded_len();
         self.notices.push_back(notice);
         while self.kept_bytes > KEPT_OUTPUT_BYTES || self.notices.len() > KEPT_NOTICES {
-            // Output goes first, since a stream may be waiting on a host function's notice.
-            let oldest = self.notices.iter().position(|notice| matches!(notice.kind, Some(notice::Kind::Output(_))));
+            // Output and reports go first, since a stream may be waiting on a host function's notice.
+            let vital =
+                |notice: &Notice| matches!(notice.kind, Some(notice::Kind::HostFunction(_) | notice::Kind::Fault(_)));
+            let oldest = self.notices.iter().position(|notice| !vital(notice));
             let Some(dropped) = self.notices.remove(oldest.unwrap_or(0)) else { break };
             self.kept_bytes -= dropped.encoded_len();
             if let Some(notice::Kind::Output(output)) = dropped.kind {
