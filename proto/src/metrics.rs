@@ -2,7 +2,8 @@
 
 use std::ops::AddAssign;
 
-use crate::v1::{Counters, KernelProfile};
+use crate::names::readable;
+use crate::v1::{Counters, DeviceProperties, KernelProfile, LineProfile, Resource, Span, SpanKind};
 
 macro_rules! events {
     ($($name:ident)*) => {
@@ -53,7 +54,16 @@ pub struct Metric {
     pub unit: Unit,
 }
 
-fn quotient((name, unit, above, below): (&'static str, Unit, f64, f64)) -> Option<Metric> {
+/// A metric's name and unit, and what is divided by what.
+type Quotient = (&'static str, Unit, f64, f64);
+
+/// Those of every metric, and then of every event.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let metrics = Counters::default().quotients().chain(KernelProfile::default().quotients(0.0));
+    metrics.map(|quotient| quotient.0).chain(Counters::default().events().map(|event| event.0))
+}
+
+fn quotient((name, unit, above, below): Quotient) -> Option<Metric> {
     let scale = if unit == Unit::Percent { 100.0 } else { 1.0 };
     (below > 0.0).then(|| Metric { name, value: scale * above / below, unit })
 }
@@ -61,6 +71,10 @@ fn quotient((name, unit, above, below): (&'static str, Unit, f64, f64)) -> Optio
 impl Counters {
     /// The metrics that need no time. One whose denominator is zero is left out.
     pub fn metrics(&self) -> impl Iterator<Item = Metric> + use<> {
+        self.quotients().filter_map(quotient)
+    }
+
+    fn quotients(&self) -> impl Iterator<Item = Quotient> + use<> {
         use Unit::{Percent, Ratio};
         let (c, f) = (self, |count: u64| count as f64);
         let ratio = |name, above: u64, below: u64| (name, Ratio, f(above), f(below));
@@ -71,6 +85,7 @@ impl Counters {
         let lanes = |name, threads: u64| (name, Percent, f(threads), 32.0 * f(c.inst_executed));
         [
             ratio("inst_per_warp", c.inst_executed, c.warps_launched),
+            ratio("inst_replay_overhead", c.replays(), c.inst_executed),
             without("branch_efficiency", c.divergent_branch, c.branch),
             lanes("warp_execution_efficiency", c.thread_inst_executed),
             lanes("warp_nonpred_execution_efficiency", c.not_predicated_off_thread_inst_executed),
@@ -91,12 +106,34 @@ impl Counters {
             without("l2_l1_read_hit_rate", c.dram_read_transactions, c.l2_read_transactions),
         ]
         .into_iter()
-        .filter_map(quotient)
     }
 
     /// One of [`Counters::metrics`].
     pub fn metric(&self, name: &str) -> Option<f64> {
         self.metrics().find(|metric| metric.name == name).map(|metric| metric.value)
+    }
+
+    fn requests(&self) -> u64 {
+        let shared = self.shared_load + self.shared_store + self.shared_atomic;
+        self.gld_request + self.gst_request + self.local_load + self.local_store + self.atomic_request + shared
+    }
+
+    /// How often the load/store units were used.
+    pub fn passes(&self) -> u64 {
+        self.requests() + self.constant_load + self.replays()
+    }
+
+    /// How often a request had to be issued again, for another line, row of a bank or address.
+    pub fn replays(&self) -> u64 {
+        let global = self.gld_transactions + self.gst_transactions + self.atomic_transactions;
+        let shared = self.shared_load + self.shared_store + self.shared_atomic;
+        let lines = global + shared + self.local_load_transactions + self.local_store_transactions;
+        let turns = self.shared_load_replay + self.shared_store_replay + self.atomic_replay + self.constant_replay;
+        lines.saturating_sub(self.requests()) + turns
+    }
+
+    pub fn inst_issued(&self) -> u64 {
+        self.inst_executed + self.replays()
     }
 
     pub fn dram_bytes(&self) -> u64 {
@@ -105,6 +142,11 @@ impl Counters {
 }
 
 impl KernelProfile {
+    /// The file of one of its lines, if the module has line information.
+    pub fn file(&self, line: &LineProfile) -> Option<&str> {
+        self.files.get(line.file? as usize).map(String::as_str)
+    }
+
     /// The modelled time of all its launches.
     pub fn seconds(&self) -> f64 {
         self.time.as_ref().map_or(0.0, |time| time.nanoseconds * 1e-9)
@@ -112,12 +154,16 @@ impl KernelProfile {
 
     /// Those of its counters, and those that need its time. `cycles_per_second` sums its card's multiprocessors.
     pub fn metrics(&self, cycles_per_second: f64) -> impl Iterator<Item = Metric> + use<> {
+        self.counters.unwrap_or_default().metrics().chain(self.quotients(cycles_per_second).filter_map(quotient))
+    }
+
+    fn quotients(&self, cycles_per_second: f64) -> impl Iterator<Item = Quotient> + use<> {
         let (c, seconds) = (self.counters.unwrap_or_default(), self.seconds());
         let throughput = |name, count: u64, bytes: u64| {
             (name, Unit::BytesPerSecond, count as f64 * bytes as f64, if count > 0 { seconds } else { 0.0 })
         };
         let achieved = self.time.as_ref().map_or(0.0, |time| time.achieved_occupancy);
-        let timed = [
+        [
             ("achieved_occupancy", Unit::Ratio, achieved, f64::from(seconds > 0.0)),
             ("ipc", Unit::Ratio, c.inst_executed as f64, seconds * cycles_per_second),
             throughput("gld_requested_throughput", c.gld_requested_bytes, 1),
@@ -128,7 +174,54 @@ impl KernelProfile {
             throughput("l2_write_throughput", c.l2_write_transactions, SECTOR_BYTES),
             throughput("dram_read_throughput", c.dram_read_transactions, SECTOR_BYTES),
             throughput("dram_write_throughput", c.dram_write_transactions, SECTOR_BYTES),
-        ];
-        c.metrics().chain(timed.into_iter().filter_map(quotient))
+        ]
+        .into_iter()
+    }
+}
+
+impl DeviceProperties {
+    pub fn peak_bytes_per_second(&self) -> f64 {
+        2e3 * f64::from(self.memory_clock_khz) * f64::from(self.memory_bus_bits / 8)
+    }
+
+    /// In single and in double precision, with a fused multiply-add in every core on every cycle.
+    pub fn peak_flops(&self) -> (f64, f64) {
+        let single = 2e3
+            * f64::from(self.clock_khz)
+            * f64::from(self.multiprocessors)
+            * f64::from(self.cores_per_multiprocessor);
+        (single, if self.single_to_double_ratio == 0 { 0.0 } else { single / f64::from(self.single_to_double_ratio) })
+    }
+}
+
+impl Span {
+    /// What nvprof calls it.
+    pub fn title(&self) -> String {
+        if self.kind() == SpanKind::Kernel { readable(&self.name) } else { self.kind().title().to_owned() }
+    }
+}
+
+impl SpanKind {
+    pub fn title(self) -> &'static str {
+        match self {
+            SpanKind::CopyToDevice => "[CUDA memcpy HtoD]",
+            SpanKind::CopyFromDevice => "[CUDA memcpy DtoH]",
+            SpanKind::CopyOnDevice => "[CUDA memcpy DtoD]",
+            SpanKind::CopyToPeer => "[CUDA memcpy PtoP]",
+            SpanKind::Fill => "[CUDA memset]",
+            SpanKind::Kernel | SpanKind::Unspecified => "[CUDA]",
+        }
+    }
+
+    /// Such as `copy_to_device`.
+    pub fn word(self) -> String {
+        self.as_str_name().trim_start_matches("SPAN_KIND_").to_lowercase()
+    }
+}
+
+impl Resource {
+    /// Such as `load_store`.
+    pub fn word(self) -> String {
+        self.as_str_name().trim_start_matches("RESOURCE_").to_lowercase()
     }
 }

@@ -7,6 +7,7 @@ mod environment;
 mod job;
 mod layout;
 mod needs;
+mod profile;
 mod progress;
 mod run;
 mod server;
@@ -47,6 +48,17 @@ Examples:
 
 The exit status is the program's; 125 if simgpu fails; 126 or 127 if the program cannot be started.")]
     Run(run::Run),
+
+    /// Run a program, and report what the card's profiler would have: times, counters and the bottleneck
+    #[command(after_help = "\
+Examples:
+  simgpu profile matmul.cu                             a summary, and the line to look at
+  simgpu profile --lines --metrics all -- ./program    every counter, and the hottest lines
+  simgpu profile --device m2050 --device k20c --html report.html transpose.cu
+
+With several cards named, the program runs on each in turn, and they are compared. The report goes to stderr.
+The exit status is as for `simgpu run`.")]
+    Profile(profile::Profiler),
 
     /// Print the shell settings with which programs and builds use a running simgpud
     #[command(after_help = "\
@@ -120,10 +132,15 @@ fn capability(text: &str) -> Result<Capability, String> {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let failure = if matches!(command, Command::Run(_) | Command::Env(_) | Command::Job(_)) { OWN_FAILURE } else { 1 };
+    let failure = if matches!(command, Command::Run(_) | Command::Profile(_) | Command::Env(_) | Command::Job(_)) {
+        OWN_FAILURE
+    } else {
+        1
+    };
     let done = |()| ExitCode::SUCCESS;
     let outcome = match command {
         Command::Run(run) => run.run().map(child::end_like),
+        Command::Profile(profiler) => profiler.run().map(child::end_like),
         Command::Env(target) => environment::print(&target).map(done),
         Command::Smi(smi) => smi.run().map(done),
         Command::Job(job) => job.run(),

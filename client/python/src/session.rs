@@ -10,7 +10,7 @@ use simgpu::{Options, PrivateDaemon};
 
 use crate::device::Device;
 use crate::record::{Record, record};
-use crate::wait::{OrRaise, keep_output, wait_and};
+use crate::wait::{OrRaise, keep_output, wait, wait_and};
 
 #[pyclass(frozen, module = "simgpu._native")]
 pub struct Daemon {
@@ -52,6 +52,8 @@ pub struct Settings {
     label: Option<String>,
     #[pyo3(default)]
     queue_timeout: Option<Duration>,
+    #[pyo3(default)]
+    profile: bool,
 }
 
 impl Settings {
@@ -67,6 +69,7 @@ impl Settings {
         options = self.pool.into_iter().fold(options, Options::pool);
         options = self.label.into_iter().fold(options, Options::label);
         options = self.queue_timeout.into_iter().fold(options, Options::queue_timeout);
+        options = if self.profile { options.profile() } else { options };
         self.devices.as_deref().into_iter().try_fold(options, Options::devices)
     }
 }
@@ -92,6 +95,11 @@ impl Session {
 
     fn device(&self, py: Python<'_>, index: usize) -> PyResult<Device> {
         self.0.device(index).or_raise(py).map(Device)
+    }
+
+    /// As JSON.
+    fn profile(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(serde_json::Value::from(wait(py, self.0.profile())?.to_json()).to_string())
     }
 
     fn close(&self, py: Python<'_>) {

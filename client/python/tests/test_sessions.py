@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 import simgpu
+from conftest import SAXPY
 
 
 @pytest.fixture
@@ -75,3 +76,16 @@ def test_the_end_of_a_with_block_shows_output_and_faults(server, ptx, capsys):
         greet.launch(1, 1, 1)
         overrun.launch(1, 1, None)
     assert capsys.readouterr().out == "grüße from 0\n"
+
+
+def test_a_profile_counts_what_ran_since_the_last(server, session):
+    with simgpu.connect(server, devices="k20x", profile=True) as profiled:
+        device = profiled.device()
+        x = device.upload([1] * 1000, "f4")
+        device.load(SAXPY).kernel("saxpy").launch(4, 256, 1000, 2, x, x)
+        (kernel,) = profiled.profile()[0]["kernels"]
+        assert (kernel["name"], kernel["events"]["flop_count_sp"]) == ("saxpy", 2000)
+        assert kernel["metrics"]["gld_efficiency"] == 100
+        assert profiled.profile()[0]["kernels"] == []
+    with pytest.raises(simgpu.InvalidValueError, match="not opened for profiling"):
+        session.profile()

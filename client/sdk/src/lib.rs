@@ -56,7 +56,7 @@ pub use launch::{Argument, Launch, Shape};
 pub use module::{Kernel, Module};
 pub use op::Op;
 pub use options::*;
-pub use profile::{Profile, Transfers};
+pub use profile::{Bottleneck, Profile, Transfers, Waste};
 pub use reports::{Report, read_reports};
 pub use session::Session;
 pub use simgpu_proto as proto;

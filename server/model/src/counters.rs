@@ -32,7 +32,8 @@ impl Counts {
         for (instruction, executed) in probes.instructions.iter().zip(&executed).filter(|pair| pair.1.issued.warps > 0)
         {
             let location = &probes.locations[instruction.location as usize];
-            let place = location.source.as_ref().map_or((None, location.ptx_line), |(file, line)| (Some(file), *line));
+            let place =
+                location.source.as_ref().map_or((None, location.ptx_line), |(file, line)| (Some(&file[..]), *line));
             let counters = count(instruction.class, executed, &setting.rules);
             *by_line.entry(place).or_default() += &counters;
             total += &counters;

@@ -37,7 +37,8 @@ struct Request<'a> {
 impl Request<'_> {
     /// Cuts the warp into groups of `width` lanes, and leaves out those in which none is active.
     fn groups(self, width: u32) -> impl Iterator<Item = Self> {
-        let group = move |first| Request { lanes: self.lanes & (u32::MAX >> (32 - width)) << first, ..self };
+        let Request { addresses, lanes, size } = self;
+        let group = move |first| Request { addresses, lanes: lanes & (u32::MAX >> (32 - width)) << first, size };
         (0..32).step_by(width as usize).map(group).filter(|group| group.lanes != 0)
     }
 

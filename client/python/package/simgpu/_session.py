@@ -1,5 +1,6 @@
 """Opening and closing a session."""
 
+import json
 import os
 import shutil
 import sys
@@ -7,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from . import _native
 from ._device import Device
@@ -35,6 +36,7 @@ def connect(
     label: str | None = None,
     queue_timeout: float | None = None,
     on_queue: Callable[[int], object] = _print_place,
+    profile: bool = False,
 ) -> "Session":
     """Opens a session. What is not given comes from SIMGPU_SERVER, SIMGPU_DEVICES and so on.
 
@@ -47,11 +49,12 @@ def connect(
         label: What `simgpu smi` shows for the session.
         queue_timeout: How many seconds to wait for an exclusive pool that is full.
         on_queue: Is told this request's place in that queue, whenever it changes.
+        profile: Count what each kernel does, for `Session.profile`. Kernels then run more slowly.
     """
     label = label or os.environ.get("SIMGPU_LABEL") or os.path.basename(sys.argv[0]) or None
     if server or os.environ.get("SIMGPU_SERVER"):
         timeout = None if queue_timeout is None else timedelta(seconds=queue_timeout)
-        wishes = {"devices": devices, "pool": pool, "label": label, "queue_timeout": timeout}
+        wishes = {"devices": devices, "pool": pool, "label": label, "queue_timeout": timeout, "profile": profile}
         return Session(_native.Session({"server": server or None, "token": token, "ca": ca, **wishes}, on_queue))
 
     if pool or token or ca:
@@ -61,7 +64,8 @@ def connect(
         raise UnavailableError(_NO_DAEMON)
     cards = devices or os.environ.get("SIMGPU_DEVICES")
     daemon = _native.Daemon(program, [f"--device={card.strip()}" for card in cards.split(",")] if cards else [])
-    return Session(_native.Session({"server": daemon.address, "private": True, "label": label}, on_queue), daemon)
+    settings = {"server": daemon.address, "private": True, "label": label, "profile": profile}
+    return Session(_native.Session(settings, on_queue), daemon)
 
 
 def _end(session: _native.Session, daemon: _native.Daemon | None) -> None:
@@ -96,6 +100,14 @@ class Session:
     def devices(self) -> list[Device]:
         """The session's devices, in order."""
         return [self.device(index) for index in range(len(self._properties))]
+
+    def profile(self) -> list[dict[str, Any]]:
+        """Waits for every device, and gives the profile of what each has run since the last call.
+
+        These are the `devices` that `simgpu profile --json` writes. The session needs `connect(profile=True)`.
+        """
+        devices: list[dict[str, Any]] = json.loads(self._handle.profile())
+        return devices
 
     def close(self) -> None:
         """Stops the session's kernels and frees all that it holds, without waiting for queued work."""

@@ -1,9 +1,13 @@
 //! The profiler's results, added up.
 
+mod json;
+mod verdict;
+
 use std::collections::{BTreeMap, HashMap};
 
 use simgpu_proto::v1::{DeviceProperties, KernelProfile, KernelTime, LineProfile, Span, SpanKind, notice};
 
+pub use self::verdict::{Bottleneck, Waste};
 use crate::{CudaCode, Op, Session};
 
 /// The most spans that a profile keeps. Later ones still count in its totals.
@@ -108,15 +112,15 @@ fn merge(sum: &mut KernelProfile, more: KernelProfile) {
     sum.grid.take_if(|grid| Some(*grid) != more.grid);
     sum.cache_sample = sum.cache_sample.min(more.cache_sample);
     *sum.counters.get_or_insert_default() += &more.counters.unwrap_or_default();
-    if let (Some(sum), Some(more)) = (&mut sum.time, more.time) {
+    if let (Some(sum), Some(more)) = (&mut sum.time, more.time.clone()) {
         merge_times(sum, more);
     }
 
-    let file = |files: &[String], line: &LineProfile| files.get(line.file? as usize).cloned();
     let mut lines = BTreeMap::new();
-    for (files, all) in [(&sum.files, &sum.lines), (&more.files, &more.lines)] {
-        for line in all {
-            let counters: &mut simgpu_proto::v1::Counters = lines.entry((file(files, line), line.line)).or_default();
+    for kernel in [&*sum, &more] {
+        for line in &kernel.lines {
+            let counters: &mut simgpu_proto::v1::Counters =
+                lines.entry((kernel.file(line).map(str::to_owned), line.line)).or_default();
             *counters += &line.counters.unwrap_or_default();
         }
     }
