@@ -198,6 +198,8 @@ pub enum Task {
     /// Likewise for atomic additions to global memory whose results nothing reads. It leaves the addresses alone.
     /// If it gives the site a [`Bounds::shift`], that leads to memory of the caller's own, which needs no lock.
     Tally(Access),
+    /// Makes the site remember the allocation at `a`, if there is one, for accesses of this size.
+    Probe(u32),
     /// Operands are in the scratch's first rows, and the result replaces the first.
     Evaluate(Operation),
     /// Likewise.

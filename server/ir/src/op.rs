@@ -104,6 +104,21 @@ pub enum Internal {
     /// `(address) -> fields` or `(address, fields) -> ()`: a plain access to this one of [`crate::opt::Plan::records`].
     /// It needs only the alignment of one field.
     Record(u32),
+    /// `(address, bytes, wanted: B1) -> B1`: whether one allocation has elements of this size both at a global address
+    /// and that many bytes on, or the answer is not wanted. It never faults, and is done once for the block.
+    Probe(u32),
+    /// `(B1) -> B1`: the same condition, which chooses between the versions of a region for the whole block.
+    Interior,
+    /// `(address) -> B64`: a multiple of `align`. An access of `size` bytes is good at every smaller multiple of that
+    /// beyond this uniform global address. It never faults.
+    Room { align: u32, size: u32 },
+    /// `(address, ahead, sure: B1) -> address`: the same address, which is good in every lane, active or not, if `sure`.
+    /// `ahead` is how far beyond it to prefetch, or zero for not at all.
+    Proved,
+    /// `(B64) -> B64`: how much its argument has grown since the last time, or anything. It only guides prefetching.
+    Drift,
+    /// `(address) -> ()`: a hint that a global address will soon be read. It never faults.
+    Prefetch,
 }
 
 /// Operations that depend on their operands alone and never fault.

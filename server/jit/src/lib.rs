@@ -12,9 +12,6 @@ use simgpu_ir::opt::{self, Form};
 
 use crate::llvm::{Llvm, Machine};
 
-/// Kernels of more [`weight`] than this, which is about half a second of full effort, start with quick code.
-const LARGE_KERNEL: usize = 3000;
-
 /// The input is already vectorised and inlined, so the parts of LLVM's own pipeline that do that are left out.
 const FULL_PASSES: &CStr = c"function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
     jump-threading,correlated-propagation,simplifycfg,reassociate,loop-mssa(loop-rotate,licm),\
@@ -46,11 +43,6 @@ impl From<opt::Error> for Error {
     }
 }
 
-/// The work of compiling a plan, in plain instructions. An access of no known pattern becomes several loops.
-fn weight(plan: &opt::Plan) -> usize {
-    plan.inst_count() + 30 * plan.regions.iter().map(opt::Region::scattered).sum::<usize>()
-}
-
 /// A kernel on its way through the compiler.
 pub enum Stage<'a> {
     Plan(&'a opt::Plan),
@@ -79,7 +71,7 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
     let lanes = probes.map_or(lanes, |_| Some(WARP));
     let plan = opt::plan(module, kernel, spec.block, Tuning { lanes, ..spec.tuning })?;
     observe(Stage::Plan(&plan));
-    let provisional = spec.tuning.effort == Effort::Auto && weight(&plan) > LARGE_KERNEL;
+    let provisional = spec.tuning.effort == Effort::Auto && plan.large;
     let quick = provisional || spec.tuning.effort == Effort::Quick;
 
     let (llvm, machine) = (Llvm::new(), Machine::new(spec.tuning.isa, quick)?);

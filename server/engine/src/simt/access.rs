@@ -115,6 +115,14 @@ impl Call<'_> {
         self.remember(&known, access.align, access.size.into());
     }
 
+    /// See [`simgpu_abi::Task::Probe`].
+    pub fn probe(&self, address: u64, size: u32) {
+        if let Some(addresses) = self.runner.launch.host.allocation(address) {
+            self.runner.pay_tally_of(self.head, &addresses);
+            self.remember(&Extent { addresses, shift: 0 }, size, size.into());
+        }
+    }
+
     /// See [`simgpu_abi::Task::Row`].
     pub fn locate_row(&self, access: Access, row: Row, first: u64, index: u32) -> u64 {
         let (size, stride) = (access.align as usize, row.stride.unsigned_abs() as usize);

@@ -43,6 +43,7 @@ pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64,
         Task::Row(access, row) => return call.locate_row(access, row, a, b as u32),
         Task::Lanes(access) => call.locate_lanes(access),
         Task::Tally(access) => call.locate_tally(access),
+        Task::Probe(size) => call.probe(a, size),
         Task::Evaluate(operation) => call.evaluate(&operation),
         Task::Serve { service, args, results } => call.serve(service, args.into(), results.into()),
         Task::Timer => return launch.host.nanoseconds(),
@@ -78,7 +79,10 @@ impl Call<'_> {
 
     fn refresh(&self) {
         // SAFETY: this runner entered the workspace.
-        unsafe { Head::refresh(self.head, self.runner.interrupt()) };
+        if unsafe { Head::refresh(self.head, self.runner.interrupt()) } {
+            // The code may go on using what a probe found, and no site tells of it any more.
+            self.runner.may_tally.set(false);
+        }
     }
 
     fn block(&self) -> Dim3 {

@@ -30,6 +30,7 @@ pub struct Runner {
     /// In use by the general form: the block that it runs, and one that has ended.
     pub blocks: RefCell<[Option<Box<Block>>; 2]>,
     pub tallies: RefCell<Vec<Tally>>,
+    pub may_tally: Cell<bool>,
     interrupt: Cell<*const AtomicBool>,
     yielder: Cell<*const Yielder<(), ()>>,
 }
@@ -104,6 +105,7 @@ impl Task {
             workspace: RefCell::default(),
             blocks: RefCell::default(),
             tallies: RefCell::default(),
+            may_tally: true.into(),
             interrupt: Cell::default(),
             yielder: Cell::default(),
         });

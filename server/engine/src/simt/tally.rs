@@ -79,6 +79,7 @@ impl Runner {
         });
         let mut tallies = self.tallies.borrow_mut();
         if seen_directly
+            || !self.may_tally.get()
             || bytes > LARGEST_BYTES.min(threads.saturating_mul(16))
             || tallies.len() == MOST_TALLIES
             || !addresses.start.is_multiple_of(8)

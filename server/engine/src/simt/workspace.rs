@@ -164,19 +164,22 @@ impl Head {
     }
 
     /// Catches up with a change of worker, and forgets the sites' bounds if memory has been freed.
+    /// Returns whether it forgot them.
     ///
     /// # Safety
     ///
     /// `head` starts a workspace that the caller's runner has entered.
-    pub unsafe fn refresh(head: *mut Head, interrupt: *const AtomicBool) {
+    pub unsafe fn refresh(head: *mut Head, interrupt: *const AtomicBool) -> bool {
         // SAFETY: the runner outlives its use of the workspace, in which a `Bounds` for each site follows the head.
         unsafe {
             (*head).context.interrupt = interrupt;
             let launch = &(*(*head).runner).launch;
             let epoch = launch.host.epoch();
-            if std::mem::replace(&mut (*head).epoch, epoch) != epoch {
+            let stale = std::mem::replace(&mut (*head).epoch, epoch) != epoch;
+            if stale {
                 Head::bounds(head, 0).write_bytes(0, launch.kernel.interface.sites.len());
             }
+            stale
         }
     }
 }

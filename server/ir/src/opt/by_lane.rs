@@ -7,23 +7,33 @@
 use rustc_hash::FxHashMap;
 use simgpu_abi::WARP;
 
-use super::Region;
 use super::dead::incoming;
 use super::schedule::Step;
-use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Pure, Space, Terminator, Value, Values};
+use super::{Record, Region, alone, records};
+use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Pure, Space, Terminator, Type, Value, Values};
 
 /// Scalar code loses once there are more instructions than this for each gather.
 const WORK_PER_GATHER: usize = 8;
 
 /// Moves what it should from `f`, a copy of `region`'s function, to `bodies`.
-pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>) {
+pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>, records: &mut Vec<Record>) {
     let mut step = 0;
     while step < region.schedule.steps.len() {
         match region.schedule.reunion[step].filter(|&end| pays(region, step, end)) {
             Some(end) => {
                 let blocks = stretch(region, step, end);
                 let [from, to] = [step, end].map(|step| region.schedule.steps[step].block());
-                bodies.push(extract(f, from, &blocks, to, bodies.len() as u32));
+                let (mut body, mut args) = extract(f, from, &blocks, to);
+                records::join(&mut body, &[], records);
+                let is_shared = |arg: &Value| region.shapes.get(arg.index()).is_some_and(|shape| shape.is_uniform());
+                let shared: Vec<bool> = args.iter().map(is_shared).collect();
+                for (op, arg) in alone::speed_up(&mut body, &shared, records) {
+                    args.push(f.append(from).value(op, Type::B64, &[args[arg]]));
+                }
+                let results: Values = f[to].params.clone().into_iter().map(|param| f.new_value(f.ty(param))).collect();
+                f.append(from).emit(Op::Internal(Internal::ByLane(bodies.len() as u32)), &args, &results);
+                f[from].end = Terminator::Jump(Edge { to, args: results });
+                bodies.push(body);
                 step = end;
             }
             None => step += 1,
@@ -74,28 +84,29 @@ fn pays(region: &Region, start: usize, end: usize) -> bool {
     }
     let gathers: Vec<_> = accesses().filter(|(_, inst)| address(inst).step().is_none()).collect();
 
+    let leaves_unevenly = |steps: &std::ops::Range<usize>| {
+        blocks.iter().any(|&id| match &f[id].end {
+            Terminator::Branch(on, edges) if around(id) == Some(steps) => {
+                !region.shapes[on.index()].is_uniform()
+                    && edges.iter().any(|edge| schedule.step_of[edge.to.index()] > steps.end)
+            }
+            _ => false,
+        })
+    };
     // A thread that steps over a warp's worth of memory leaves it to its neighbours, as in a grid-stride loop. One
     // whose steps depend on what it loads is searching, and lanes of a vector wait for memory together.
     let trips = Trips::new(f);
     let walks = gathers.iter().any(|&(id, inst)| {
         let element = f.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1])).bytes();
         let inside = |block: BlockId| around(id).is_some_and(|steps| steps.contains(&schedule.step_of[block.index()]));
-        trips
-            .step(inst.args[0], &inside, 0)
-            .is_some_and(|step| (1..u64::from(WARP * element)).contains(&step.unsigned_abs()))
+        let short = |step: i64| (1..u64::from(WARP * element)).contains(&step.unsigned_abs());
+        trips.step(inst.args[0], &inside, 0).is_some_and(short) && around(id).is_some_and(leaves_unevenly)
     });
-    let leaves_unevenly = |&id: &BlockId| match (&f[id].end, around(id)) {
-        (Terminator::Branch(on, edges), Some(steps)) => {
-            !region.shapes[on.index()].is_uniform()
-                && edges.iter().any(|edge| schedule.step_of[edge.to.index()] > steps.end)
-        }
-        _ => false,
-    };
-    walks && blocks.iter().any(leaves_unevenly) && insts().count() <= gathers.len() * WORK_PER_GATHER
+    walks && insts().count() <= gathers.len() * WORK_PER_GATHER
 }
 
 /// Finds how values change from one trip round a loop to the next.
-struct Trips<'a> {
+pub struct Trips<'a> {
     f: &'a Function,
     defs: Vec<Option<&'a Inst>>,
     homes: Vec<BlockId>,
@@ -103,7 +114,7 @@ struct Trips<'a> {
 }
 
 impl<'a> Trips<'a> {
-    fn new(f: &'a Function) -> Self {
+    pub fn new(f: &'a Function) -> Self {
         Trips { f, defs: f.definitions(), homes: f.homes(), incoming: incoming(f) }
     }
 
@@ -113,7 +124,7 @@ impl<'a> Trips<'a> {
     }
 
     /// What each trip adds to `value`, if that is a constant, in the loop whose blocks are `inside`.
-    fn step(&self, value: Value, inside: &impl Fn(BlockId) -> bool, depth: u32) -> Option<i64> {
+    pub fn step(&self, value: Value, inside: &impl Fn(BlockId) -> bool, depth: u32) -> Option<i64> {
         if !inside(self.homes[value.index()]) {
             return Some(0);
         }
@@ -123,6 +134,7 @@ impl<'a> Trips<'a> {
         };
         let of = |arg: usize| (depth < 8).then(|| self.step(def.args[arg], inside, depth + 1))?;
         match def.op {
+            Op::Const(_) => Some(0),
             Op::Pure(Pure::Extend(_)) => of(0),
             Op::Pure(Pure::Add) => of(0)?.checked_add(of(1)?),
             Op::Pure(Pure::Mul) => of(0)?.checked_mul(self.constant(def.args[1])?),
@@ -132,9 +144,9 @@ impl<'a> Trips<'a> {
     }
 }
 
-/// Replaces `from`'s terminator and `blocks`, which all lead to `to`, by one instruction. Returns what it runs:
-/// a function that restores the instruction's arguments from slots of their numbers, and saves its results likewise.
-fn extract(f: &mut Function, from: BlockId, blocks: &[BlockId], to: BlockId, number: u32) -> Function {
+/// Copies `from`'s terminator and `blocks`, which all lead to `to`, into a function, and lists its arguments.
+/// It restores them from slots of their numbers, and saves the parameters of `to` likewise.
+fn extract(f: &Function, from: BlockId, blocks: &[BlockId], to: BlockId) -> (Function, Values) {
     let mut body = Function { name: f.name.clone(), types: f.types.clone(), ..Function::default() };
     let copies: FxHashMap<BlockId, BlockId> =
         [from].iter().chain(blocks).chain([&to]).map(|&id| (id, body.new_block())).collect();
@@ -151,8 +163,5 @@ fn extract(f: &mut Function, from: BlockId, blocks: &[BlockId], to: BlockId, num
         args.extend(constants[value.index()].is_none().then_some(value));
         body.append(Function::ENTRY).emit(op, &[], &[value]);
     }
-    let results: Values = f[to].params.clone().into_iter().map(|param| f.new_value(f.ty(param))).collect();
-    f.append(from).emit(Op::Internal(Internal::ByLane(number)), &args, &results);
-    f[from].end = Terminator::Jump(Edge { to, args: results });
-    body
+    (body, args)
 }

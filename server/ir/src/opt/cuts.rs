@@ -9,7 +9,10 @@ use super::loops::{Loops, normalise};
 use super::schedule::{Schedule, Step};
 use super::ssa::destruct;
 use super::waits::Waits;
-use crate::{Barrier, BlockId, Function, Op, Terminator, Value};
+use crate::{Barrier, BlockId, Compare, Function, Op, Pure, Sign, Terminator, Type, Value};
+
+/// Enough for each lane of a warp to get through a compare-and-swap.
+const HOPEFUL_TRIPS: u32 = 40;
 
 /// The blocks that start regions, and what threads wait for there. Every edge to one of them suspends.
 /// The instruction that causes the wait, if there is one, ends the block before.
@@ -28,7 +31,11 @@ pub fn cut(f: &mut Function, waits: &Waits, strays: bool) -> Cuts {
     let loops = Loops::new(&cfg);
     for of in loops.all.iter().filter(|of| waits.polling.contains(&of.header)) {
         let back: Vec<BlockId> = loops.blocks(of).to_vec();
-        cuts.extend(intercept(f, &back, of.header).map(|entry| (entry, Wait::Poll)));
+        let Some(mut entry) = intercept(f, &back, of.header) else { continue };
+        if waits.hopeful.contains(&of.header) {
+            entry = put_off(f, entry, &cfg.preds[of.header.index()], &back);
+        }
+        cuts.insert(entry, Wait::Poll);
     }
 
     let parted = parted_blocks(f, &cuts, strays);
@@ -55,6 +62,21 @@ pub fn cut(f: &mut Function, waits: &Waits, strays: bool) -> Cuts {
     }
     keep_lockstep(f, &mut cuts);
     cuts
+}
+
+/// Lets lanes go round a loop a few times for each time that they come to the block that this returns.
+/// `latch` is empty, and on the way from the loop's `blocks` to its header, which has `preds`.
+fn put_off(f: &mut Function, latch: BlockId, preds: &[BlockId], blocks: &[BlockId]) -> BlockId {
+    let (trips, entry) = (f.new_value(Type::B32), split_edge(f, latch, 0));
+    for &block in preds.iter().filter(|pred| !blocks.contains(pred)).chain([&entry]) {
+        f.append(block).emit(Op::Const(0), &[], &[trips]);
+    }
+    let mut b = f.append(latch);
+    let more = b.with(Pure::Add, trips, 1u32);
+    b.copy(more, trips);
+    let patient = b.with(Pure::Compare(Compare::Lt(Sign::Unsigned)), trips, HOPEFUL_TRIPS);
+    f[latch].end = Terminator::Branch(patient, [f[entry].end.edges()[0].clone(), entry.into()]);
+    entry
 }
 
 /// Sends the edges from `sources` to `target` through one new block.

@@ -127,6 +127,7 @@ impl<'a> Divergence<'a> {
                 return Some(Facts { shape: Shape::Block, zeros: !bits & ty.mask(), constant: Some(bits) });
             }
             Op::Pure(op) => return Some(self.rules.apply(op, self.f.ty(*inst.args.last()?), ty, &args)),
+            Op::Internal(Internal::Proved) => return Some(args[0]),
             Op::Internal(Internal::Position) => {
                 let zeros = u64::from(self.rules.row_lanes) - 1;
                 return Some(Facts { shape: Shape::Affine(1), zeros, constant: None });
@@ -141,7 +142,7 @@ impl<'a> Divergence<'a> {
                     alike
                 }
             }
-            Op::Internal(Internal::Record(_)) => alike,
+            Op::Internal(Internal::Record(_) | Internal::Room { .. }) => alike,
             Op::Timer | Op::Clock => Shape::Uniform,
             Op::Ballot => per_warp,
             Op::Shuffle if args[1].shape.is_uniform() => per_warp,

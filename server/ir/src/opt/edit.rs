@@ -1,10 +1,25 @@
 //! Small conveniences for the passes that read and rewrite functions.
 
-use crate::{BlockId, Function, Inst, Internal, Loc, Op, Order, Pure, Terminator, Type, Value};
+use super::Record;
+use crate::{BlockId, Function, Inst, Internal, Loc, Op, Order, Pure, Space, Terminator, Type, Value};
 
 impl Inst {
     pub fn new(op: Op, args: &[Value], results: &[Value], loc: Loc) -> Inst {
         Inst { op, args: args.into(), results: results.into(), loc }
+    }
+
+    /// The alignment and the size of a load or a store in global memory.
+    pub(super) fn global_access(&self, types: &[Type], records: &[Record]) -> Option<(u32, u32)> {
+        let data = if self.results.is_empty() { self.args.get(1..)? } else { &self.results[..] };
+        let element = types[data.first()?.index()].bytes();
+        match self.op {
+            Op::Load(Space::Global, _) | Op::Store(Space::Global, _) => Some([element * data.len() as u32; 2].into()),
+            Op::Internal(Internal::Record(number)) => {
+                let record = &records[number as usize];
+                (record.space == Space::Global).then(|| (element, element * (record.fields.ilog2() + 1)))
+            }
+            _ => None,
+        }
     }
 }
 
@@ -22,6 +37,7 @@ impl Op {
                 | Op::ToGeneric(_)
                 | Op::FromGeneric(_)
                 | Op::Internal(Internal::Position | Internal::Argument(_) | Internal::LocalBytes)
+                | Op::Internal(Internal::Probe(_) | Internal::Interior | Internal::Proved | Internal::Drift)
         )
     }
 
@@ -125,9 +141,13 @@ impl Builder<'_> {
         self.insts.push(Inst::new(op, args, results, self.loc));
     }
 
-    pub fn value(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+    pub fn fresh(&mut self, ty: Type) -> Value {
         self.types.push(ty);
-        let result = Value(self.types.len() as u32 - 1);
+        Value(self.types.len() as u32 - 1)
+    }
+
+    pub fn value(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        let result = self.fresh(ty);
         self.emit(op, args, &[result]);
         result
     }

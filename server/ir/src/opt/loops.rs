@@ -79,7 +79,7 @@ impl Loops {
 }
 
 /// An edge, as its source and its index there.
-type EdgeId = (BlockId, usize);
+pub type EdgeId = (BlockId, usize);
 
 fn edges_into(f: &Function, cfg: &Cfg, to: BlockId) -> Vec<EdgeId> {
     let mut preds = cfg.preds[to.index()].clone();

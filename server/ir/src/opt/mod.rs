@@ -1,5 +1,6 @@
 //! From a module to a [`Plan`]: one kernel, specialised on its block, as regions of checked SSA whose values have shapes.
 
+mod alone;
 mod by_lane;
 mod calls;
 mod cfg;
@@ -8,7 +9,9 @@ mod dead;
 mod divergence;
 mod edit;
 mod geometry;
+mod induction;
 mod inline;
+mod interior;
 mod live;
 mod local;
 mod loops;
@@ -16,6 +19,7 @@ mod range;
 mod records;
 mod region;
 mod schedule;
+mod selects;
 mod shape;
 mod simplify;
 mod spaces;
@@ -29,7 +33,7 @@ pub use records::Record;
 pub use region::Region;
 pub use schedule::{Frontiers, Schedule, Step, suspension};
 pub use shape::{Scaling, Shape};
-use simgpu_abi::{Dim3, Layout, MAX_LOCAL_BYTES, Tuning, WARP};
+use simgpu_abi::{Dim3, Effort, Layout, MAX_LOCAL_BYTES, Tuning, WARP};
 
 use self::local::LocalLayout;
 use self::shape::Rules;
@@ -40,6 +44,8 @@ use crate::{Barrier, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, T
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// The fast form keeps its slots on the worker's stack, so it is used only while they fit in this.
 const MAX_FAST_SLOT_BYTES: u64 = 2 << 20;
+/// Kernels of more [`Region::weight`] than this take about half a second of full effort.
+const LARGE_KERNEL: usize = 3000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -72,6 +78,8 @@ pub struct Plan {
     pub polls: bool,
     /// It is in the fast form, and has no way to tell when one block's writes reach another.
     pub unordered: bool,
+    /// It is worth starting with quick code.
+    pub large: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +110,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
     let shared = module.shared_layout(kernel);
     let prepared = prepare(module, kernel, block, &shared)?;
     let fast = if prepared.may_be_fast() && !tuning.general { prepared.regions(Some(tuning))? } else { None };
-    let Shaped { layout, row_lanes, form, analysed, by_lane, records } = match fast {
+    let Shaped { layout, row_lanes, form, analysed, by_lane, records, large } = match fast {
         Some(shaped) => shaped,
         None => prepared.regions(None)?.ok_or(Error::TooLarge)?,
     };
@@ -122,6 +130,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
             || reachable.iter().any(|&id| module[id].insts().any(|i| unsized_array(i.op))),
         generic_windows: prepared.generic_windows,
         frame_bytes: prepared.frame_bytes(),
+        large,
         calls: prepared.calls(),
         polls: prepared.polls(),
         unordered: form != Form::General && !waits::orders_blocks(&prepared.functions[0].1),
@@ -143,6 +152,9 @@ fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::Shared
         simplify::simplify(f, layout.positions());
         specialise::to_arguments(f, kernel.param_bytes);
         simplify::simplify(f, layout.positions());
+        if induction::share_counts(f) {
+            simplify::simplify(f, layout.positions());
+        }
     }
     let any = |test: fn(Op) -> bool| functions.iter().any(|(_, f)| f.insts().any(|inst| test(inst.op)));
     let (generic_windows, calls_poll) = (any(|op| matches!(op, Op::ToGeneric(_))), any(Op::may_poll));
@@ -161,6 +173,7 @@ struct Shaped {
     analysed: region::Analysed,
     by_lane: Vec<Region>,
     records: Vec<Record>,
+    large: bool,
 }
 
 impl Prepared {
@@ -250,7 +263,7 @@ impl Prepared {
             let mut f = region.function.clone();
             // In the general form a loop may only seem uneven, for want of shapes.
             if fast.is_some() {
-                by_lane::outline(region, &mut f, &mut bodies);
+                by_lane::outline(region, &mut f, &mut bodies, &mut records);
                 cfg::compact(&mut f);
             }
             records::join(&mut f, &region.shapes, &mut records);
@@ -270,8 +283,17 @@ impl Prepared {
                 row_lanes,
             );
         }
-        bodies.iter_mut().for_each(|body| records::join(body, &[], &mut records));
-        let by_lane = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();
-        Ok(Some(Shaped { layout, row_lanes, form, analysed, by_lane, records }))
+        let by_lane: Vec<Region> = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();
+
+        let large = analysed.regions.iter().chain(&by_lane).map(Region::weight).sum::<usize>() > LARGE_KERNEL;
+        if fast.is_some_and(|tuning| !large || tuning.effort == Effort::Full) {
+            let versions: Vec<_> = analysed.regions.iter().map(|r| interior::version(r, &layout, &records)).collect();
+            if versions.iter().any(Option::is_some) {
+                let choose = |(region, both): (Region, Option<_>)| (both.unwrap_or(region.function), region.wait);
+                analysed =
+                    analyse(analysed.regions.into_iter().zip(versions).map(choose).collect(), layout.lanes, row_lanes);
+            }
+        }
+        Ok(Some(Shaped { layout, row_lanes, form, analysed, by_lane, records, large }))
     }
 }

@@ -8,15 +8,17 @@ use crate::{Compare, Function, Internal, Op, Pure, Sign, Type};
 pub struct Range {
     pub low: u64,
     pub high: u64,
+    /// How many of the lowest bits are sure to be zero.
+    pub zeros: u32,
 }
 
 impl Range {
     pub(super) fn any(ty: Type) -> Range {
-        Range { low: 0, high: ty.mask() }
+        Range { low: 0, high: ty.mask(), zeros: 0 }
     }
 
     pub(super) fn exactly(bits: u64) -> Range {
-        Range { low: bits, high: bits }
+        Range { low: bits, high: bits, zeros: bits.trailing_zeros() }
     }
 
     pub(super) fn constant(self) -> Option<u64> {
@@ -27,11 +29,26 @@ impl Range {
     pub(super) fn of(op: Op, operand: Type, result: Type, args: &[Range], positions: u32) -> Range {
         let known = match op {
             Op::Const(bits) => Some(Range::exactly(bits)),
-            Op::Internal(Internal::Position) => Some(Range { low: 0, high: u64::from(positions) - 1 }),
+            Op::Internal(Internal::Position) => Some(Range { low: 0, high: u64::from(positions) - 1, zeros: 0 }),
             Op::Pure(op) => Range::of_pure(op, operand, result, args),
             _ => None,
         };
-        known.filter(|range| range.high <= result.mask()).unwrap_or(Range::any(result))
+        let range = known.filter(|range| range.high <= result.mask()).unwrap_or(Range::any(result));
+        if let Op::Pure(op) = op { Range { zeros: Range::zeros_of(op, args), ..range } } else { range }
+    }
+
+    fn zeros_of(op: Pure, args: &[Range]) -> u32 {
+        let (a, b) = (args[0], args[args.len() - 1]);
+        let zeros = match op {
+            Pure::Copy | Pure::Truncate | Pure::Extend(_) => a.zeros,
+            Pure::Select => args[1].zeros.min(b.zeros),
+            Pure::Add | Pure::Sub | Pure::Or | Pure::Xor => a.zeros.min(b.zeros),
+            Pure::And => a.zeros.max(b.zeros),
+            Pure::Mul => a.zeros + b.zeros,
+            Pure::Shl => a.zeros + b.low.min(64) as u32,
+            _ => 0,
+        };
+        zeros.min(64)
     }
 
     fn of_pure(op: Pure, operand: Type, result: Type, args: &[Range]) -> Option<Range> {
@@ -68,7 +85,7 @@ impl Range {
             Pure::Compare(Compare::Le(sign)) if plain(sign) => truth(a.high <= b.low, a.low > b.high),
             _ => None,
         }?;
-        Some(Range { low, high })
+        Some(Range { low, high, zeros: 0 })
     }
 }
 

@@ -46,6 +46,11 @@ impl Region {
             .count()
     }
 
+    /// The work of compiling it, in plain instructions. An access of no known pattern becomes several loops.
+    pub(super) fn weight(&self) -> usize {
+        self.function.inst_count() + 30 * self.scattered()
+    }
+
     /// For a vector of one lane, in which everything is uniform.
     pub(super) fn scalar(function: Function, positions: u32) -> Region {
         let (schedule, shapes) = (Schedule::new(&function), vec![Shape::Uniform; function.types.len()]);

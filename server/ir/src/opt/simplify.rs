@@ -16,6 +16,7 @@ pub fn simplify(f: &mut Function, positions: u32) {
         let size = |f: &Function| f.inst_count() + f.blocks.iter().map(|block| block.params.len()).sum::<usize>();
         let before = size(f);
         remove_trivial_params(f);
+        super::selects::flatten(f);
         tidy(f);
         Simplifier::run(f, positions);
         remove_dead(f);

@@ -12,8 +12,10 @@ use super::loops::Loops;
 use super::waits::Waits;
 use crate::{Barrier, Block, BlockId, FuncId, Function, Inst, Internal, Op, Pure, Terminator, Type, Value};
 
-/// A value is computed again after a cut, and not saved, if that takes no more vector operations than this.
-const RECOMPUTE_LIMIT: u32 = 8;
+/// A value is computed again after a cut, and not saved, if that takes no more than this. The arithmetic of indices,
+/// which is mostly done in scalars, counts one an operation.
+const RECOMPUTE_LIMIT: u32 = 24;
+const VECTOR_COST: u32 = 3;
 
 /// Per-thread storage that outlives a region. The first few are the [`Control`] slots.
 pub struct Slots {
@@ -116,12 +118,15 @@ fn recipes(f: &Function) -> Vec<Option<Inst>> {
             Op::Internal(Internal::Position) => 1,
             Op::Pure(Pure::FDiv(_) | Pure::FSqrt(_)) if inputs > 0 => RECOMPUTE_LIMIT,
             Op::Pure(Pure::Div(_) | Pure::Rem(_)) if inputs > 0 && depth[inst.args[1].index()] > 1 => RECOMPUTE_LIMIT,
-            _ => u32::from(inputs > 0),
+            Op::Pure(Pure::Add | Pure::Sub | Pure::Mul | Pure::Shl | Pure::Shr(_) | Pure::And | Pure::Extend(_)) => {
+                u32::from(inputs > 0)
+            }
+            _ => VECTOR_COST * u32::from(inputs > 0),
         };
         let result = inst.results[0].index();
         let leaf = if matches!(inst.op, Op::Const(_)) { 0 } else { 1 };
         depth[result] = 1 + inst.args.iter().map(|arg| depth[arg.index()]).max().unwrap_or(leaf);
-        if inputs + own <= RECOMPUTE_LIMIT && depth[result] <= 2 * RECOMPUTE_LIMIT {
+        if inputs + own <= RECOMPUTE_LIMIT && depth[result] <= RECOMPUTE_LIMIT {
             cost[result] = Some(inputs + own);
             recipes[result] = Some(inst.clone());
         }

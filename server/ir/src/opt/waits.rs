@@ -10,11 +10,13 @@ use super::loops::{Loop, Loops, normalise};
 use super::schedule::{Schedule, Step};
 use super::shape::Rules;
 use super::ssa;
-use crate::{Block, BlockId, Function, Op, Order, Space, Terminator, Value};
+use crate::{AtomicOp, Block, BlockId, Function, Inst, Op, Order, Space, Terminator, Value};
 
 pub struct Waits {
     /// The headers of the polling loops.
     pub polling: Vec<BlockId>,
+    /// Those of them that try something new on each trip, as lock-free updates do, and so will probably end unaided.
+    pub hopeful: Vec<BlockId>,
     /// Whether lanes may synchronise with one another from the two sides of a branch.
     pub rendezvous: bool,
 }
@@ -22,8 +24,23 @@ pub struct Waits {
 impl Waits {
     /// `f` is in SSA form. `calls_poll` says that what it calls may hold the polling part of a loop.
     pub fn of(f: &Function, calls_poll: bool, rules: Rules) -> Waits {
-        Waits { polling: polling_loops(f, calls_poll), rendezvous: has_rendezvous(f, rules) }
+        let polling = polling_loops(f, calls_poll);
+        Waits { hopeful: hopeful_loops(f, &polling), polling, rendezvous: has_rendezvous(f, rules) }
     }
+}
+
+fn hopeful_loops(f: &Function, polling: &[BlockId]) -> Vec<BlockId> {
+    let (loops, homes) = (Loops::new(&Cfg::new(f)), f.homes());
+    let hopeful = |of: &&Loop| {
+        let ops = || loops.blocks(of).iter().flat_map(|&id| &f[id].insts).filter(|inst| !inst.op.is_pure());
+        let retries = |inst: &Inst| {
+            matches!(inst.op, Op::Atomic(_, AtomicOp::CompareSwap))
+                && inst.args[..2].iter().any(|arg| loops.contains(of, homes[arg.index()]))
+        };
+        let straight = |inst: &Inst| matches!(inst.op, Op::Load(..) | Op::Store(..) | Op::Atomic(..));
+        polling.contains(&of.header) && ops().any(retries) && ops().all(straight)
+    };
+    loops.all.iter().filter(hopeful).map(|of| of.header).collect()
 }
 
 /// The headers of the loops that may be waiting for another thread.

@@ -34,9 +34,7 @@ impl Emitter<'_> {
         Some(match op {
             Pure::Copy => x,
             Pure::Select => b.select(x, args[1], y),
-            Pure::And => b.and(x, y),
-            Pure::Or => b.or(x, y),
-            Pure::Xor => b.xor(x, y),
+            Pure::And | Pure::Or | Pure::Xor => self.logic(op, x, y),
             Pure::Add => b.add(x, y),
             Pure::Sub => b.sub(x, y),
             Pure::Mul => b.mul(x, y),
@@ -106,12 +104,12 @@ impl Emitter<'_> {
     }
 
     /// `None` for an operation that is left to the helper.
-    fn floating(&self, op: Pure, args: &[Val], result: Type) -> Option<Val> {
+    fn floating(&mut self, op: Pure, args: &[Val], result: Type) -> Option<Val> {
         let b = self.b;
         let floats: Vec<Val> = args.iter().map(|&arg| self.as_float(arg)).collect();
         let (x, y) = (floats[0], floats[floats.len() - 1]);
         let (from, to) = (x.ty().bits(), x.ty().of_floats(result.bits()));
-        Some(self.as_bits(match op {
+        let float = match op {
             Pure::FAdd(Round::Nearest) => b.binary(Opcode::LLVMFAdd, x, y),
             Pure::FSub(Round::Nearest) => b.binary(Opcode::LLVMFSub, x, y),
             Pure::FMul(Round::Nearest) => b.binary(Opcode::LLVMFMul, x, y),
@@ -143,7 +141,8 @@ impl Emitter<'_> {
                 b.cast(pick(sign, Opcode::LLVMUIToFP, Opcode::LLVMSIToFP), args[0], to)
             }
             _ => self.directed(op, &floats)?,
-        }))
+        };
+        Some(self.as_bits(float))
     }
 
     /// LLVM's own saturating conversion goes lane by lane.

@@ -1,11 +1,12 @@
 //! Atomics. A block runs on one core, so in shared memory they are plain arithmetic, lane by lane.
 
-use simgpu_abi::{Access, AccessKind, Space};
+use simgpu_abi::{Access, AccessKind, Space, Task};
 use simgpu_ir::{AtomicOp, Pure, Round, Sign, Type};
 
 use super::Emitter;
-use super::bounds::Located;
 use super::inst::Operands;
+use super::places::Located;
+use super::serial::Visit;
 use super::value::Shaped;
 use crate::llvm::{Int, Opcode, Rmw, Ty, Val};
 
@@ -22,7 +23,7 @@ struct Update {
 impl Emitter<'_> {
     pub fn atomic(&mut self, it: &Operands, space: Space, op: AtomicOp) -> Shaped {
         let (b, address, ty) = (self.b, &it.args[0], it.ty());
-        let target = it.target(Access::single(AccessKind::Atomic, space, ty.bytes()));
+        let target = it.target(Access::single(AccessKind::Atomic, space, ty.bytes()), self.mask);
         let update = Update { op, ty, space, locked: matches!(space, Space::Global | Space::Generic) };
         let operands: Vec<Val> = it.args[1..].iter().map(|arg| self.vector(arg)).collect();
         let outputs = if it.wanted { vec![self.int(ty.bits())] } else { Vec::new() };
@@ -33,34 +34,38 @@ impl Emitter<'_> {
             (own, b.builtin(&format!("vector.reduce.{name}"), &[own]))
         });
         let lane_by_lane = |e: &mut Self, located: &Located, update: Update| {
-            // A locked instruction is too slow to waste on an inactive lane.
+            if update.locked && !e.quick {
+                e.prefetch_lanes(located);
+            }
             e.at_each_lane(located, &operands, &outputs, !update.locked, |e, _, at, operands| {
                 vec![e.update(update, at, operands)]
             })
         };
 
-        let old =
-            if (op, space, it.wanted) == (AtomicOp::Add, Space::Global, false) && self.plan.unordered && !self.quick {
-                let (located, private) = self.locate_tally(target.access, address);
-                let add = |e: &mut Self, locked| {
-                    match combined {
-                        Some((_, total)) => _ = e.update(Update { locked, ..update }, located.pointers, &[total]),
-                        None => _ = lane_by_lane(e, &located, Update { locked, ..update }),
-                    }
-                    Vec::new()
-                };
-                self.either(private, |e| add(e, false), |e| add(e, true))
-            } else if let Some((own, total)) = combined {
-                let at = self.locate_rows(target, address, &[])[0];
-                let old = self.update(update, at, &[total]);
-                vec![b.add(b.splat(old, self.lanes), self.sums_below(own))]
-            } else if address.shape.is_uniform() && space == Space::Global {
-                let at = self.locate_rows(target, address, &[])[0];
-                self.update_together(update, at, &operands, &outputs)
-            } else {
-                let located = self.locate_lanes(target, address);
-                lane_by_lane(self, &located, update)
+        let old = if (op, space, it.wanted) == (AtomicOp::Add, Space::Global, false)
+            && self.plan.unordered
+            && !self.quick
+        {
+            let (located, private) = self.locate_tally(Task::Tally(target.access), address);
+            let add = |e: &mut Self, locked| {
+                match combined {
+                    Some((_, total)) => _ = e.update(Update { locked, ..update }, e.pointer(located.places), &[total]),
+                    None => _ = lane_by_lane(e, &located, Update { locked, ..update }),
+                }
+                Vec::new()
             };
+            self.either(private, |e| add(e, false), |e| add(e, true))
+        } else if let Some((own, total)) = combined {
+            let at = self.locate_rows(target, address, &[])[0];
+            let old = self.update(update, at, &[total]);
+            vec![b.add(b.splat(old, self.lanes), self.sums_below(own))]
+        } else if address.shape.is_uniform() && space == Space::Global {
+            let at = self.locate_rows(target, address, &[])[0];
+            self.update_together(update, at, &operands, &outputs)
+        } else {
+            let located = self.locate_lanes(target, address);
+            lane_by_lane(self, &located, update)
+        };
         Shaped::varying(old.first().copied().unwrap_or(operands[0].ty().zero()))
     }
 
@@ -72,7 +77,9 @@ impl Emitter<'_> {
             let mut one_by_one = |e: &mut Self| {
                 b.store(old, copy);
                 let unlocked = Update { locked: false, ..update };
-                olds = e.each_lane(operands, outputs, false, |e, _, operands| vec![e.update(unlocked, copy, operands)]);
+                olds = e.each_lane(operands, outputs, Visit::Active, |e, _, operands| {
+                    vec![e.update(unlocked, copy, operands)]
+                });
                 vec![b.load(old.ty(), copy)]
             };
             if (update.op, update.ty) != (AtomicOp::FAdd, Type::B32) || !outputs.is_empty() {

@@ -18,29 +18,24 @@ use crate::llvm::{Int, Opcode, Val};
 pub struct Target {
     pub access: Access,
     pub highest: u64,
-}
-
-/// The lanes of an access that has been checked.
-pub struct Located {
-    pub access: Access,
-    pub addresses: Val,
-    /// Each is safe where its lane is active.
-    pub pointers: Val,
-    /// The start of the window that the addresses are offsets into, if they are.
-    pub window: Option<Val>,
-    site: u32,
+    /// Whether the address is sure to be aligned.
+    pub aligned: bool,
+    /// Whether a probe has shown every lane's global address to be good, active or not.
+    pub probed: Option<Val>,
+    /// How far ahead to prefetch, if that is known.
+    pub ahead: Option<Val>,
 }
 
 /// A window's start and size.
-struct Window {
-    start: Val,
-    size: Val,
+pub struct Window {
+    pub start: Val,
+    pub size: Val,
     /// What it holds at least.
     least: u32,
 }
 
 impl Emitter<'_> {
-    fn window(&self, space: Space) -> Option<Window> {
+    pub fn window(&self, space: Space) -> Option<Window> {
         let plan = self.plan;
         let fixed = |start, least| Window { start, size: self.i32(least), least };
         Some(match space {
@@ -61,7 +56,7 @@ impl Emitter<'_> {
         })
     }
 
-    fn aligned(&self, address: Val, align: u32) -> Val {
+    pub fn aligned(&self, address: Val, align: u32) -> Val {
         self.b.compare(
             Int::LLVMIntEQ,
             self.b.and(address, address.ty().constant(u64::from(align) - 1)),
@@ -80,31 +75,36 @@ impl Emitter<'_> {
         let offsets = if address.shape.is_uniform() { address.parts[0] } else { self.vector(address) };
         let valid = self.b.and(self.within(offsets, access.size.into(), size), self.aligned(offsets, access.align));
         let valid = if address.shape.is_uniform() { self.spread(&[valid], 0) } else { valid };
-        self.fail_where(self.active(self.b.not(valid)), |e| {
+        self.fail_where(self.active(self.complement(valid)), |e| {
             e.put_in_scratch(&[e.vector(address)]);
             (Task::Reject(access), size)
         });
     }
 
-    fn bounds(&self, site: u32, field: usize, like: Val) -> Val {
+    pub fn bounds(&self, site: u32, field: usize, like: Val) -> Val {
         let offset = size_of::<Context>() + site as usize * size_of::<Bounds>() + field;
         let value = self.b.load(self.int(64), self.b.offset(self.context, offset as i64));
         like.ty().lanes().map_or(value, |lanes| self.b.splat(value, lanes))
     }
 
+    /// A number of bytes as one of elements, or a huge number if it is not a whole one.
+    fn in_elements(&self, bytes: Val, size: u32) -> Val {
+        self.b.builtin("fshr", &[bytes, bytes, bytes.ty().constant(size.ilog2().into())])
+    }
+
     /// Whether the site remembers an allocation that has room at `address`, a scalar or a vector.
-    fn remembered(&self, site: u32, address: Val, align: u32) -> Val {
+    pub fn remembered(&self, site: u32, address: Val, align: u32) -> Val {
         let offset = self.b.sub(address, self.bounds(site, offset_of!(Bounds, start), address));
-        let index = self.b.builtin("fshr", &[offset, offset, offset.ty().constant(align.ilog2().into())]);
+        let index = self.in_elements(offset, align);
         self.b.compare(Int::LLVMIntULT, index, self.bounds(site, offset_of!(Bounds, count), address))
     }
 
-    fn translated(&self, site: u32, space: Space, address: Val) -> Val {
+    pub fn translated(&self, site: u32, space: Space, address: Val) -> Val {
         let generic = space == Space::Generic;
         if generic { self.b.add(address, self.bounds(site, offset_of!(Bounds, shift), address)) } else { address }
     }
 
-    fn pointer(&self, address: Val) -> Val {
+    pub fn pointer(&self, address: Val) -> Val {
         self.b.cast(Opcode::LLVMIntToPtr, address, address.ty().of(self.b.llvm.pointer()))
     }
 
@@ -142,7 +142,6 @@ impl Emitter<'_> {
             return starts.into_iter().map(|start| b.element(self.int(8), window.start, start)).collect();
         }
 
-        let site = self.site(Task::Row(access, row));
         let first_lane = |i: u32| match address.shape {
             Shape::Widened(scaling, _) => {
                 let index = address.indices()[i as usize];
@@ -152,6 +151,11 @@ impl Emitter<'_> {
             _ => (address.base(i), self.i32(0)),
         };
         let firsts: Vec<(Val, Val)> = (0..rows).map(first_lane).collect();
+        if let Some(sure) = target.probed.filter(|_| stride.unsigned_abs() <= access.size.into()) {
+            let starts = firsts.into_iter().map(|(first, _)| self.pointer(lowest(first))).collect();
+            return self.unless(sure, starts, |e| e.locate_rows(Target { probed: None, ..target }, address, data));
+        }
+        let site = self.site(Task::Row(access, row));
         let hits = |&(first, index): &(Val, Val)| {
             let travel = index_stride.unsigned_abs() as u32 * (row.lanes - 1);
             let unwrapped = match index_stride {
@@ -174,63 +178,52 @@ impl Emitter<'_> {
         starts.into_iter().map(|start| self.pointer(start)).collect()
     }
 
+    /// Makes a site of [`Task::Probe`] remember the allocation at `address`, if there is one.
+    fn look_up(&mut self, site: u32, address: Val, size: u32) {
+        self.unless(self.remembered(site, address, size), Vec::new(), |e| {
+            e.help(site, 0, e.mask, [address, e.i64(0)]);
+            Vec::new()
+        });
+    }
+
+    /// See [`simgpu_ir::Internal::Room`].
+    pub fn room(&mut self, address: Val, align: u32, size: u32) -> Val {
+        let (b, site) = (self.b, self.site(Task::Probe(align)));
+        self.look_up(site, address, align);
+        let [start, count] =
+            [offset_of!(Bounds, start), offset_of!(Bounds, count)].map(|at| self.bounds(site, at, address));
+        let taken = [self.in_elements(b.sub(address, start), align), self.i64((size / align - 1).into())];
+        b.mul(taken.into_iter().fold(count, |left, less| b.builtin("usub.sat", &[left, less])), self.i64(align.into()))
+    }
+
+    /// See [`simgpu_ir::Internal::Probe`].
+    pub fn probe(&mut self, size: u32, args: &[Shaped]) -> Val {
+        let (b, site, [first, bytes, wanted]) =
+            (self.b, self.site(Task::Probe(size)), [0, 1, 2].map(|i| args[i].parts[0]));
+        let holds = |e: &Self| {
+            let [start, count] =
+                [offset_of!(Bounds, start), offset_of!(Bounds, count)].map(|at| e.bounds(site, at, first));
+            let [first, more] = [b.sub(first, start), bytes].map(|bytes| e.in_elements(bytes, size));
+            b.compare(Int::LLVMIntULT, first, b.builtin("usub.sat", &[count, more]))
+        };
+        self.unless(holds(self), vec![self.int(1).constant(1)], |e| {
+            e.when(wanted, |e| e.look_up(site, first, size));
+            vec![b.or(holds(e), b.not(wanted))]
+        })[0]
+    }
+
     /// Whether every lane, active or not, is known to be inside the window.
-    fn proved(&self, target: Target, window: &Window) -> bool {
+    pub fn proved(&self, target: Target, window: &Window) -> bool {
         let layout = &self.plan.layout;
         layout.positions().is_multiple_of(layout.lanes)
             && target.highest + u64::from(target.access.size) <= window.least.into()
     }
 
-    /// Whether `span` bytes at the scalar `address` lie in the allocation that `near` last touched, and their pointer.
-    pub fn readable(&self, near: &Located, address: Val, span: u32) -> (Val, Val) {
-        let (b, Access { size, align, space, .. }) = (self.b, near.access);
+    /// Whether `span` bytes at the scalar `address` lie in the allocation that `site` last touched, and their pointer.
+    pub fn readable(&self, site: u32, access: Access, address: Val, span: u32) -> (Val, Val) {
+        let (b, Access { size, align, space, .. }) = (self.b, access);
         let [first, last] =
-            [0, span - size].map(|by| self.remembered(near.site, b.add(address, self.i64(by.into())), align));
-        (b.and(first, last), self.pointer(self.translated(near.site, space, address)))
-    }
-
-    /// The lanes of a [`Task::Tally`], with one pointer for all if the address is uniform, and whether they are private.
-    pub fn locate_tally(&mut self, access: Access, address: &Shaped) -> (Located, Val) {
-        let (b, site) = (self.b, self.site(Task::Tally(access)));
-        let addresses = if address.shape.is_uniform() { address.parts[0] } else { self.vector(address) };
-        let hit = self.remembered(site, addresses, access.align);
-        self.unless(if address.shape.is_uniform() { hit } else { self.throughout(hit) }, Vec::new(), |e| {
-            e.put_in_scratch(&[e.vector(address)]);
-            e.help(site, 0, e.mask, [e.i64(0); 2]);
-            Vec::new()
-        });
-        let pointers = self.pointer(self.translated(site, Space::Generic, addresses));
-        let private = b.compare(Int::LLVMIntNE, self.bounds(site, offset_of!(Bounds, shift), self.i64(0)), self.i64(0));
-        (Located { access, addresses, pointers, window: None, site }, private)
-    }
-
-    pub fn locate_lanes(&mut self, target: Target, address: &Shaped) -> Located {
-        let (b, access, byte) = (self.b, target.access, self.int(8));
-        let addresses = self.vector(address);
-        if let Some(window) = self.window(access.space) {
-            let size = if self.proved(target, &window) { self.i32(u32::MAX) } else { window.size };
-            self.check_window(access, address, size);
-            let pointers = b.element(byte, window.start, addresses);
-            return Located { access, addresses, pointers, window: Some(window.start), site: 0 };
-        }
-
-        let site = self.site(Task::Lanes(access));
-        let hit = self.throughout(self.remembered(site, addresses, access.align));
-        let generic = access.space == Space::Generic;
-        let usual = generic.then(|| self.translated(site, access.space, addresses));
-        let moved = self.unless(hit, usual.into_iter().collect(), |e| {
-            e.put_in_scratch(&[addresses]);
-            e.help(site, 0, e.mask, [e.i64(0); 2]);
-            generic.then(|| e.take_from_scratch(0, addresses.ty())).into_iter().collect()
-        });
-        let pointers = match (moved.first(), address.shape) {
-            (Some(&moved), _) => self.pointer(moved),
-            // In this form a gather takes 32-bit indices, and twice the lanes at a time.
-            (_, Shape::Indexed(scaling)) if scaling.sign == Sign::Signed && scaling.scale > 0 => {
-                b.element(byte.array(scaling.scale as u32), self.pointer(address.parts[0]), address.parts[1])
-            }
-            _ => self.pointer(addresses),
-        };
-        Located { access, addresses, pointers, window: None, site }
+            [0, span - size].map(|by| self.remembered(site, b.add(address, self.i64(by.into())), align));
+        (b.and(first, last), self.pointer(self.translated(site, space, address)))
     }
 }

@@ -4,9 +4,10 @@ use std::mem::offset_of;
 
 use simgpu_abi::{Bounds, Context, EXITED, Site};
 use simgpu_ir::Loc;
-use simgpu_ir::opt::{Form, Plan};
+use simgpu_ir::opt::{Form, Plan, Region};
 
 use super::Emitter;
+use super::flow::Fixed;
 use super::slots::{Slots, state_offsets};
 use super::value::Shaped;
 use crate::llvm::{Builder, Llvm, Machine, Val};
@@ -58,6 +59,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             lanes: plan.layout.lanes,
             row_lanes: plan.row_lanes,
             mask: llvm.int(1).vector(plan.layout.lanes).constant(1),
+            mask_sources: &Default::default(),
             looping: false,
             loc: Loc(0),
             field_locs: &[],
@@ -75,7 +77,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
                 let onward = b.slot(word);
                 e.slots = Slots::Warp { state: function.param(3), offsets: offsets.clone(), lanes: e.mask, onward };
                 e.suspend(&Shaped::scalar(e.i32(EXITED)));
-                e.region(&plan.regions[index]);
+                e.region(&plan.regions[index], None);
                 b.finish(Some(b.load(word, onward)));
             }
         }
@@ -118,32 +120,39 @@ impl Emitter<'_> {
             let onward: std::collections::BTreeSet<u64> =
                 suspensions.filter_map(|next| constants[next.index()]).collect();
             // Every cycle of regions goes back somewhere, and so does the loop over blocks.
+            self.select_vector(self.i32(0));
+            (self.mask, self.loc) = (self.threads(), region.function.blocks[0].end_loc);
             if index == 0 || onward.first().is_some_and(|&next| next <= index as u64) {
-                self.select_vector(self.i32(0));
-                (self.mask, self.loc) = (self.threads(), region.function.blocks[0].end_loc);
                 self.yield_if_asked();
             }
 
             let next = self.open_region(region);
-            self.count(self.i32(0), self.i32(plan.layout.vectors()), |e, vector| {
-                e.select_vector(vector);
-                let (run, skip) = (b.label(), b.label());
-                match e.take_survivors().filter(|_| index > 0) {
-                    Some(survivors) => {
-                        e.mask = survivors;
-                        b.branch(e.any(survivors), run, skip);
-                    }
-                    None => {
-                        e.mask = e.threads();
-                        b.jump(run);
-                    }
+            match self.guard(region) {
+                Some((condition, fixed)) => {
+                    let version = |e: &mut Self, interior: bool| {
+                        let mut fixed = fixed.clone();
+                        fixed[condition.index()] = Some([e.int(1).constant(interior.into())][..].into());
+                        e.vectors(region, index == 0, Some(&fixed));
+                        Vec::new()
+                    };
+                    let inside = fixed[condition.index()].as_ref().expect("the guard has computed it")[0];
+                    self.either(inside, |e| version(e, true), |e| version(e, false));
                 }
-                b.enter(run);
-                e.region(region);
-                b.fall_into(skip);
-            });
+                None => self.vectors(region, index == 0, None),
+            }
             b.switch(b.load(self.int(32), next), onward.iter().map(|&next| (next, labels[next as usize])), done);
         }
         b.enter(done);
+    }
+
+    /// Runs each of the block's vectors through a region. No thread has exited before the `first` one.
+    fn vectors(&mut self, region: &Region, first: bool, given: Option<&Fixed>) {
+        let b = self.b;
+        self.count(self.i32(0), self.i32(self.plan.layout.vectors()), |e, vector| {
+            e.select_vector(vector);
+            let survivors = e.take_survivors().filter(|_| !first);
+            e.mask = survivors.unwrap_or_else(|| e.threads());
+            e.when(survivors.map_or(b.llvm.int(1).constant(1), |lanes| e.any(lanes)), |e| e.region(region, given));
+        });
     }
 }

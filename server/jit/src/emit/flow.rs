@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use simgpu_ir::opt::{Region, Shape, Step};
-use simgpu_ir::{BlockId, Edge, Function, Terminator, Value};
+use simgpu_ir::{BlockId, Edge, Function, Inst, Internal, Op, Terminator, Value};
 use smallvec::smallvec;
 
 use super::Emitter;
@@ -33,10 +33,14 @@ struct State {
 /// A step's label, and the jumps to it so far.
 type Arrivals = (Label, Vec<(Label, State)>);
 
+/// By value.
+pub type Fixed = Vec<Option<Parts>>;
+
 struct Walk<'a> {
     region: &'a Region,
     /// The values of the entry block, which are there on every path.
-    fixed: Vec<Option<Parts>>,
+    fixed: Fixed,
+    defs: Vec<Option<&'a Inst>>,
     used: Vec<bool>,
     /// By step: whether an earlier step has the same lanes, and so gives it its mask.
     inherits: Vec<bool>,
@@ -48,12 +52,28 @@ struct Walk<'a> {
 }
 
 impl Emitter<'_> {
-    /// Runs the active lanes through `region`, until all have left it.
-    pub fn region(&mut self, region: &Region) {
+    /// Computes, once for the block, the guard of a region that has two versions. Returns its condition and its values.
+    pub fn guard(&mut self, region: &Region) -> Option<(Value, Fixed)> {
+        let (f, entry) = (&region.function, &region.function[Function::ENTRY]);
+        let condition = entry.insts.iter().find(|inst| inst.op == Op::Internal(Internal::Interior))?.results[0];
+        let mut fixed: Fixed = vec![None; f.types.len()];
+        for inst in entry.insts.iter().filter(|inst| region.shapes[inst.results[0].index()] == Shape::Block) {
+            let scalar =
+                |arg: &Value| Shaped::scalar(fixed[arg.index()].as_ref().expect("a guard has only scalars")[0]);
+            let args: Vec<Shaped> = inst.args.iter().map(scalar).collect();
+            let result = self.inst(&Operands { region, inst, args: &args, wanted: true, proof: None }).remove(0);
+            fixed[inst.results[0].index()] = Some(result.parts);
+        }
+        Some((condition, fixed))
+    }
+
+    /// Runs the active lanes through `region`, until all have left it. `given` has any values that are known already.
+    pub fn region(&mut self, region: &Region, given: Option<&Fixed>) {
         let (f, steps) = (&region.function, region.schedule.steps.len());
         let mut walk = Walk {
             region,
-            fixed: vec![None; f.types.len()],
+            fixed: given.cloned().unwrap_or_else(|| vec![None; f.types.len()]),
+            defs: f.definitions(),
             used: vec![false; f.types.len()],
             inherits: vec![false; steps],
             arrivals: vec![None; steps],
@@ -64,7 +84,7 @@ impl Emitter<'_> {
         region.schedule.same_lanes.iter().flatten().for_each(|&step| walk.inherits[step] = true);
 
         let outer_mask = self.mask;
-        let vars = [(Var::Mask(0), smallvec![self.mask])].into();
+        let vars = [(Var::Mask(0), smallvec![self.packed(self.mask)])].into();
         walk.go_on(self, State { vars, pending: [0].into(), certain: [0].into() });
         for step in 0..steps {
             if let Some(state) = walk.arrive(self, step) {
@@ -128,7 +148,7 @@ impl Walk<'_> {
         }
 
         state.pending.remove(&step);
-        e.mask = state.vars.remove(&Var::Mask(step)).expect("a pending step has a mask")[0];
+        e.mask = e.unpacked(state.vars.remove(&Var::Mask(step)).expect("a pending step has a mask")[0]);
         if !state.certain.remove(&step) {
             let (some, none) = (e.b.label(), e.b.label());
             e.b.branch(e.any(e.mask), some, none);
@@ -151,14 +171,20 @@ impl Walk<'_> {
             state.vars.insert(Var::Value(param), parts);
         }
         if let Some(later) = region.schedule.same_lanes[step] {
-            state.vars.insert(Var::Mask(later), smallvec![e.mask]);
+            state.vars.insert(Var::Mask(later), smallvec![e.packed(e.mask)]);
             state.certain.insert(later);
         }
 
         for inst in &block.insts {
+            if inst.results.first().is_some_and(|result| self.fixed[result.index()].is_some()) {
+                continue;
+            }
+            let source = inst.args.first().and_then(|arg| self.defs[arg.index()]);
+            let proved = source.filter(|def| def.op == Op::Internal(Internal::Proved));
+            let proof = proved.map(|def| [1, 2].map(|i| self.value(&state, def.args[i]).parts[0]));
             let args: Vec<Shaped> = inst.args.iter().map(|&arg| self.value(&state, arg)).collect();
             let wanted = inst.results.iter().any(|result| self.used[result.index()]);
-            let results = e.inst(&Operands { region, inst, args: &args, wanted });
+            let results = e.inst(&Operands { region, inst, args: &args, wanted, proof });
             for (&result, value) in inst.results.iter().zip(results) {
                 let parts = e.convert(&value, region.shapes[result.index()]);
                 if id == Function::ENTRY {
@@ -171,6 +197,12 @@ impl Walk<'_> {
 
         match &block.end {
             Terminator::Jump(edge) => self.take(e, &mut state, step, edge, None),
+            Terminator::Branch(condition, edges)
+                if id == Function::ENTRY && self.value(&state, *condition).is_constant() =>
+            {
+                let holds = self.value(&state, *condition).parts[0].is_full();
+                self.take(e, &mut state, step, &edges[usize::from(!holds)], None);
+            }
             Terminator::Branch(condition, edges) => {
                 let condition = self.value(&state, *condition);
                 if condition.shape.is_uniform() {
@@ -184,9 +216,9 @@ impl Walk<'_> {
                     }
                     return;
                 }
-                let condition = e.vector(&condition);
+                let condition = e.unpacked(e.packed(e.vector(&condition)));
                 self.take(e, &mut state, step, &edges[0], Some(condition));
-                self.take(e, &mut state, step, &edges[1], Some(e.b.not(condition)));
+                self.take(e, &mut state, step, &edges[1], Some(e.complement(condition)));
             }
             Terminator::Return(_) | Terminator::Exit => {}
         }
@@ -194,20 +226,31 @@ impl Walk<'_> {
     }
 
     /// Makes the active lanes, or those of them where `condition` holds, wait at the edge's target.
-    fn take(&self, e: &Emitter, state: &mut State, from: usize, edge: &Edge, condition: Option<Val>) {
+    fn take(&self, e: &mut Emitter, state: &mut State, from: usize, edge: &Edge, condition: Option<Val>) {
         let step = self.region.schedule.target(from, edge.to);
         let lanes = condition.map_or(e.mask, |condition| e.active(condition));
         let others = !state.pending.insert(step);
-        for (i, (&arg, param)) in edge.args.iter().zip(self.params(step)).enumerate() {
-            let shape = self.region.shapes[param.index()];
-            let mut parts = e.convert(&self.value(state, arg), shape);
-            if others {
-                assert_eq!(shape, Shape::Varying, "lanes merge at a parameter that was taken to be regular");
-                parts[0] = e.b.select(lanes, parts[0], state.vars[&Var::Arg(step, i)][0]);
-            }
-            state.vars.insert(Var::Arg(step, i), parts);
+        let passed = |e: &Emitter, i: usize| {
+            e.convert(&self.value(state, edge.args[i]), self.region.shapes[self.params(step)[i].index()])
+        };
+        let mut args: Vec<Parts> = (0..edge.args.len()).filter(|_| !others).map(|i| passed(e, i)).collect();
+        if others && !edge.args.is_empty() {
+            let varying = |param: &Value| self.region.shapes[param.index()] == Shape::Varying;
+            assert!(self.params(step).iter().all(varying), "lanes merge at a parameter that was taken to be regular");
+            let old: Vec<Val> = (0..edge.args.len()).map(|i| state.vars[&Var::Arg(step, i)][0]).collect();
+            let blend = |e: &mut Emitter| (0..old.len()).map(|i| e.b.select(lanes, passed(e, i)[0], old[i])).collect();
+            // On most trips round a loop, no lane leaves.
+            let leaves = self.loops.range(from..step).next().is_some() && condition.is_some();
+            let blended: Vec<Val> = match leaves {
+                _ if e.avx512 || e.quick => blend(e),
+                true => e.either(e.any(lanes), blend, |_| old.clone()),
+                false => e.either(e.all(lanes), |e| (0..old.len()).map(|i| passed(e, i)[0]).collect(), blend),
+            };
+            args = blended.into_iter().map(|arg| smallvec![arg]).collect();
         }
+        state.vars.extend(args.into_iter().enumerate().map(|(i, parts)| (Var::Arg(step, i), parts)));
         if !self.inherits[step] {
+            let lanes = e.packed(lanes);
             let mask = if others { e.b.or(state.vars[&Var::Mask(step)][0], lanes) } else { lanes };
             state.vars.insert(Var::Mask(step), smallvec![mask]);
         }
@@ -225,11 +268,12 @@ impl Walk<'_> {
             |step: usize| f[schedule.steps[step].block()].end.edges().iter().map(move |e| schedule.target(step, e.to));
         let exits: BTreeSet<usize> = blocks.flat_map(targets).filter(|step| waiting.contains(step)).collect();
 
-        state.vars.insert(Var::Mask(header), smallvec![e.mask]);
+        let entering = e.packed(e.mask);
+        state.vars.insert(Var::Mask(header), smallvec![entering]);
         let mut changing = Vec::new();
         for &step in [header].iter().chain(waiting) {
             let changes = step == header || exits.contains(&step);
-            state.vars.entry(Var::Mask(step)).or_insert_with(|| smallvec![e.mask.ty().zero()]);
+            state.vars.entry(Var::Mask(step)).or_insert_with(|| smallvec![entering.ty().zero()]);
             if step == header || changes && !self.inherits[step] {
                 changing.push(Var::Mask(step));
             }
@@ -252,13 +296,13 @@ impl Walk<'_> {
         // Where no lane leaves before the others, the mask stays as it was. Saying so keeps a full one constant.
         let together = exits.is_empty();
         let mask = state.vars.remove(&Var::Mask(header)).expect("it was just put there")[0];
-        e.mask = if together { e.mask } else { mask };
+        e.mask = if together { e.mask } else { e.unpacked(mask) };
     }
 
     fn repeat(&mut self, e: &mut Emitter, step: usize, header: BlockId, mut state: State) {
         e.loc = self.region.function[header].end_loc;
         e.yield_if_asked();
-        state.vars.insert(Var::Mask(step), smallvec![e.mask]);
+        state.vars.insert(Var::Mask(step), smallvec![e.packed(e.mask)]);
         let (top, phis) = &self.loops[&step];
         let from = e.b.jump(*top);
         for (var, parts) in phis {

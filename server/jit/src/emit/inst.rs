@@ -17,6 +17,8 @@ pub struct Operands<'a> {
     pub args: &'a [Shaped],
     /// Whether anything reads a result.
     pub wanted: bool,
+    /// If the first argument is an [`Internal::Proved`] address, that operation's other two arguments.
+    pub proof: Option<[Val; 2]>,
 }
 
 impl Operands<'_> {
@@ -64,6 +66,10 @@ impl Emitter<'_> {
             Op::Internal(Internal::Argument(offset)) => {
                 Shaped::scalar(b.load_fixed(self.int(it.ty().bits()), b.offset(self.params(), offset.into())))
             }
+            Op::Internal(Internal::Probe(size)) => Shaped::scalar(self.probe(size, it.args)),
+            Op::Internal(Internal::Interior | Internal::Proved) => it.args[0].clone(),
+            Op::Internal(Internal::Room { align, size }) => Shaped::scalar(self.room(it.args[0].parts[0], align, size)),
+            Op::Internal(Internal::Drift) => Shaped::scalar(self.drift(it.args[0].parts[0])),
             Op::Internal(Internal::LocalBytes) => Shaped::scalar(self.local_bytes()),
             Op::Internal(Internal::Restore(slot)) => self.restore(slot),
             _ => {
@@ -83,11 +89,14 @@ impl Emitter<'_> {
             Op::Observe(probe, drain) => self.observe(it, probe, drain),
             Op::Trap => self.fail_where(self.mask, |e| (Task::Fail(Failure::Trap), e.i64(0))),
             Op::Internal(Internal::Require(failure)) => {
-                self.fail_where(self.active(self.b.not(self.vector(&it.args[0]))), |e| (Task::Fail(failure), e.i64(0)));
+                self.fail_where(self.active(self.complement(self.vector(&it.args[0]))), |e| {
+                    (Task::Fail(failure), e.i64(0))
+                });
             }
             Op::Internal(Internal::CheckLocal(kind, size)) => {
                 self.check_window(Access::single(kind, Space::Local, size), &it.args[0], it.args[1].parts[0]);
             }
+            Op::Internal(Internal::Prefetch) => self.prefetch(self.pointer(it.args[0].parts[0]), false),
             Op::Internal(Internal::Save(slot)) => self.save(slot, &it.args[0]),
             Op::Internal(Internal::Suspend) => self.suspend(&it.args[0]),
             op => unreachable!("planning leaves no {op:?}"),

@@ -22,7 +22,11 @@ impl Emitter<'_> {
 
     /// `count` lanes of `vector`, from `first` on.
     pub fn slice(&self, vector: Val, first: u32, count: u32) -> Val {
-        self.b.shuffle(vector, vector, count, |lane| first + lane)
+        let b = self.b;
+        match self.source_of(vector) {
+            Some(bits) => self.mask_from(b.resize(b.lshr(bits, bits.ty().constant(first.into())), count, false)),
+            None => b.shuffle(vector, vector, count, |lane| first + lane),
+        }
     }
 
     pub fn row(&self, vector: Val, row: u32) -> Val {
@@ -45,35 +49,6 @@ impl Emitter<'_> {
         self.concat(&(0..lane_count(args[0])).step_by(width as usize).map(piece).collect::<Vec<_>>())
     }
 
-    /// A mask as an integer.
-    pub fn bits(&self, mask: Val) -> Val {
-        self.b.bitcast(mask, self.int(lane_count(mask)))
-    }
-
-    pub fn mask_from(&self, bits: Val) -> Val {
-        self.b.bitcast(bits, self.int(1).vector(bits.ty().bits()))
-    }
-
-    pub fn any(&self, mask: Val) -> Val {
-        let bits = self.bits(mask);
-        self.b.compare(Int::LLVMIntNE, bits, bits.ty().zero())
-    }
-
-    pub fn all(&self, mask: Val) -> Val {
-        let bits = self.bits(mask);
-        self.b.compare(Int::LLVMIntEQ, bits, self.b.not(bits.ty().zero()))
-    }
-
-    /// The active lanes for which `condition` holds.
-    pub fn active(&self, condition: Val) -> Val {
-        if self.mask.is_full() { condition } else { self.b.and(self.mask, condition) }
-    }
-
-    /// Whether `condition` holds in every active lane.
-    pub fn throughout(&self, condition: Val) -> Val {
-        self.b.not(self.any(self.active(self.b.not(condition))))
-    }
-
     fn join(&self, yes: (Vec<Val>, Label), no: (Vec<Val>, Label)) -> Vec<Val> {
         yes.0.iter().zip(no.0).map(|(&a, b)| self.b.phi(&[(a, yes.1), (b, no.1)])).collect()
     }
@@ -92,6 +67,15 @@ impl Emitter<'_> {
         self.b.enter(on_no);
         let no = (no(self), self.b.fall_into(after));
         self.join(yes, no)
+    }
+
+    /// Runs `body` if `condition` holds.
+    pub fn when(&mut self, condition: Val, body: impl FnOnce(&mut Self)) {
+        let (yes, after) = (self.b.label(), self.b.label());
+        self.b.branch(condition, yes, after);
+        self.b.enter(yes);
+        body(self);
+        self.b.fall_into(after);
     }
 
     /// `usual` if `ok`, as it nearly always is, and otherwise the results of `rare`.

@@ -6,12 +6,10 @@ use simgpu_ir::Order;
 use super::Emitter;
 use super::bounds::Target;
 use super::inst::Operands;
+use super::lanes::lane_count;
+use super::places::Located;
 use super::value::Shaped;
 use crate::llvm::{Int, Opcode, Ty, Val};
-
-/// How far ahead of a row in global memory to prefetch.
-const PREFETCH_BYTES: i64 = 4096;
-const PREFETCH_TRIPS: i64 = 8;
 
 /// A load or a store of one or more elements per lane.
 #[derive(Clone, Copy)]
@@ -37,6 +35,12 @@ impl Transfer {
         (0..self.length()).filter(move |i| self.fields >> i & 1 == 1)
     }
 
+    /// The first element of the 128 bits that `element` is moved with. The last piece overlaps the one before.
+    pub fn piece_of(&self, element: u32) -> u32 {
+        let count = 16 / self.element_bytes();
+        (element / count * count).min(self.length() - count)
+    }
+
     /// Whether a vector instruction could tear a lane's elements apart where that must not happen.
     pub fn could_tear(&self) -> bool {
         self.volatile && self.fields > 1
@@ -54,8 +58,16 @@ impl Transfer {
 }
 
 impl Operands<'_> {
-    pub fn target(&self, access: Access) -> Target {
-        Target { access, highest: self.region.ranges[self.inst.args[0].index()].high }
+    pub fn target(&self, access: Access, mask: Val) -> Target {
+        let range = self.region.ranges[self.inst.args[0].index()];
+        Target {
+            access,
+            highest: range.high,
+            aligned: range.zeros >= access.align.ilog2(),
+            // Where lanes have met after a branch, the inactive ones hold anything.
+            probed: self.proof.map(|[_, sure]| sure).filter(|_| self.args[0].shape.step().is_some() || mask.is_full()),
+            ahead: self.proof.map(|[ahead, _]| ahead),
+        }
     }
 }
 
@@ -74,7 +86,7 @@ impl Emitter<'_> {
             _ => Access { kind, space, size: ty.bytes() * (fields.ilog2() + 1), align: ty.bytes(), fields },
         };
         let t = Transfer {
-            target: it.target(access),
+            target: it.target(access, self.mask),
             element: self.int(ty.bits()),
             fields: if fields == 0 { (1 << data.len()) - 1 } else { fields },
             // A block runs on one core, so its windows need no care.
@@ -91,7 +103,7 @@ impl Emitter<'_> {
             return (0..rows[0].len()).map(field).collect();
         }
         let vectors =
-            self.in_rows_or(t, address, |e, rows, step| e.load_rows(t, rows, step), |e| e.load_lanes(t, address));
+            self.in_rows_or(t, address, |e, rows, step| e.load_rows(t, rows, step), |e| e.load_alike_or(t, address));
         vectors.into_iter().map(Shaped::varying).collect()
     }
 
@@ -152,29 +164,13 @@ impl Emitter<'_> {
         step.unsigned_abs() * if step < 0 { self.row_lanes - 1 - lane } else { lane }
     }
 
-    /// Asks early for what a row's next few turns will need. Outside a loop that lies just beyond it, with later
-    /// threads. In a loop it is as far again as the row has just moved.
-    fn prefetch(&self, t: Transfer, at: Val, step: i32) {
-        if t.target.access.space != Space::Global || self.quick {
-            return;
-        }
-        let b = self.b;
-        let mut ahead = b.offset(at, PREFETCH_BYTES * i64::from(step.signum()));
-        if self.looping {
-            let (last, now) = (b.slot(self.int(64)), b.cast(Opcode::LLVMPtrToInt, at, self.int(64)));
-            let moved = b.sub(now, b.freeze(b.load(self.int(64), last)));
-            b.store(now, last);
-            ahead = b.element(self.int(8), at, b.mul(moved, self.i64(PREFETCH_TRIPS)));
-        }
-        for line in (0..self.row_lanes * step.unsigned_abs() * t.element_bytes()).step_by(64) {
-            b.builtin("prefetch", &[b.offset(ahead, line.into()), self.i32(0), self.i32(3), self.i32(1)]);
-        }
-    }
-
     fn load_rows(&mut self, t: Transfer, address: &Shaped, step: i32) -> Vec<Val> {
         let starts = self.locate_rows(t.target, address, &[]);
-        starts.iter().for_each(|&at| self.prefetch(t, at, step));
+        self.prefetch_rows(t, &starts, step);
         let (b, width) = (self.b, step.unsigned_abs());
+        if self.transposes(t, step) {
+            return self.load_transposed(t, &starts, step);
+        }
         let whole = |&at: &Val| b.load(t.element.vector((self.row_lanes - 1) * width + width.max(t.length())), at);
         let rows: Vec<Val> = starts.iter().filter(|_| width > 1).map(whole).collect();
         let field = |i: u32| {
@@ -201,14 +197,23 @@ impl Emitter<'_> {
         };
         let data: Vec<Val> = (0..self.rows()).map(interleaved).collect();
         let starts = self.locate_rows(t.target, address, &data);
-        starts.iter().for_each(|&at| self.prefetch(t, at, step));
+        self.prefetch_rows(t, &starts, step);
 
         let rows = || (0..).zip(starts.iter().zip(&data));
+        let in_window = self.window(t.target.access.space).is_some();
         let masked = |e: &mut Self| {
+            // AVX2 has masked stores only for words and wider, and they are slow.
+            if !e.avx512 && (width > 1 || t.element_bytes() < 4 && !in_window) {
+                let firsts: Vec<Val> = starts.iter().map(|&at| e.lane_in_row(t, at, 0, step)).collect();
+                let firsts: Vec<Val> = firsts.iter().map(|&at| b.cast(Opcode::LLVMPtrToInt, at, e.int(64))).collect();
+                let places = e.spread(&firsts, i64::from(step) * i64::from(t.element_bytes()));
+                let located = Located { access: t.target.access, places, base: None, in_window: false, site: 0 };
+                return e.store_located(t, &located, values);
+            }
             for (row, (&at, &data)) in rows() {
                 let mask = e.row(e.mask, row);
                 if step == 1 {
-                    e.store_masked(data, at, mask);
+                    e.store_masked(data, at, mask, in_window);
                     continue;
                 }
                 // LLVM shuffles a mask bit by bit, so each element tests its lane's bit.
@@ -217,13 +222,18 @@ impl Emitter<'_> {
                     let own =
                         e.int(32).vector(piece).constants(|i| field(first + i).map_or(0, |_| 1 << lane(first + i)));
                     let written = b.compare(Int::LLVMIntNE, b.and(b.splat(bits, piece), own), own.ty().zero());
-                    e.store_masked(e.slice(data, first, piece), b.element(t.element, at, e.i32(first)), written);
+                    let at = b.element(t.element, at, e.i32(first));
+                    e.store_masked(e.slice(data, first, piece), at, written, in_window);
                 }
             }
             Vec::new()
         };
-        let whole = |_: &mut Self| {
-            rows().for_each(|(_, (&at, &data))| _ = b.store(data, at));
+        let whole = |e: &mut Self| {
+            if e.transposes(t, step) {
+                e.store_transposed(t, &starts, step, values);
+            } else {
+                rows().for_each(|(_, (&at, &data))| _ = b.store(data, at));
+            }
             Vec::new()
         };
         let gaps = t.fields.count_ones() != width;
@@ -232,12 +242,76 @@ impl Emitter<'_> {
         } else if gaps || self.quick || self.avx512 && step == 1 {
             masked(self)
         } else {
-            // Spreading a mask takes time, and AVX2's masked stores are slow.
+            // Spreading a mask takes time.
             self.either(self.all(self.mask), whole, masked)
         }
     }
 
-    fn store_masked(&self, data: Val, at: Val, mask: Val) {
-        self.b.intrinsic("masked.store", &[data.ty(), at.ty()], &[data, at, mask]);
+    /// A masked store to memory that no other core has, so that what is there can be written back.
+    pub fn blend_into(&self, at: Val, data: Val, mask: Val) {
+        let old = self.b.load(data.ty(), at);
+        // Volatile, or LLVM would make AVX2's slow masked store of it.
+        self.b.store(self.b.select(mask, data, if self.avx512 { old } else { old.volatile() }), at);
+    }
+
+    fn store_masked(&mut self, data: Val, at: Val, mask: Val, in_window: bool) {
+        let b = self.b;
+        let store =
+            |data: Val, at: Val, mask| _ = b.intrinsic("masked.store", &[data.ty(), at.ty()], &[data, at, mask]);
+        if !self.avx512 && in_window {
+            self.blend_into(at, data, mask);
+        } else if self.avx512 || self.quick {
+            store(data, at, mask);
+        } else {
+            for first in (0..lane_count(data)).step_by(8) {
+                let [data, mask] = [data, mask].map(|vector| self.slice(vector, first, 8));
+                let at = b.element(data.ty().element(), at, self.i32(first));
+                self.when(self.any(mask), |e| {
+                    e.when(e.all(mask), |_| _ = b.store(data, at));
+                    e.when(b.not(e.all(mask)), |_| store(data, at, mask));
+                });
+            }
+        }
+    }
+
+    /// Whether a row's records are best moved 128 bits at a time. AVX2 has no shuffle that draws on two registers.
+    fn transposes(&self, t: Transfer, step: i32) -> bool {
+        let wide = t.element_bytes() >= 4 && t.length() * t.element_bytes() >= 16;
+        !self.avx512 && wide && step.unsigned_abs() >= t.length()
+    }
+
+    /// The first element of a lane, in the row at `start`.
+    fn lane_in_row(&self, t: Transfer, start: Val, lane: u32, step: i32) -> Val {
+        self.b.element(t.element, start, self.i32(self.place_in_row(lane % self.row_lanes, step)))
+    }
+
+    fn load_transposed(&self, t: Transfer, starts: &[Val], step: i32) -> Vec<Val> {
+        let count = 16 / t.element_bytes();
+        let field = |element: u32| {
+            let first = t.piece_of(element);
+            let register = |base: u32| {
+                let at = |lane: u32| {
+                    let record = self.lane_in_row(t, starts[(base / self.row_lanes) as usize], base + lane, step);
+                    self.b.element(t.element, record, self.i32(first))
+                };
+                self.load_records(t.element, count, 2 * count, at)[(element - first) as usize]
+            };
+            self.concat(&(0..self.lanes).step_by(2 * count as usize).map(register).collect::<Vec<_>>())
+        };
+        t.elements().map(field).collect()
+    }
+
+    fn store_transposed(&self, t: Transfer, starts: &[Val], step: i32, values: &[Val]) {
+        let count = 16 / t.element_bytes();
+        for base in (0..self.lanes).step_by(2 * count as usize) {
+            for first in t.elements().step_by(count as usize).map(|element| t.piece_of(element)) {
+                let own = |&field: &Val| self.slice(field, base, 2 * count);
+                let fields: Vec<Val> = values[first as usize..][..count as usize].iter().map(own).collect();
+                self.store_records(&fields, |lane| {
+                    let record = self.lane_in_row(t, starts[(base / self.row_lanes) as usize], base + lane, step);
+                    self.b.element(t.element, record, self.i32(first))
+                });
+            }
+        }
     }
 }

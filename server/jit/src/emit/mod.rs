@@ -8,16 +8,23 @@ mod flow;
 mod helper;
 mod inst;
 mod lanes;
+mod masks;
 mod memory;
 mod observe;
+mod places;
+mod prefetch;
 mod rounding;
 mod scattered;
 mod serial;
 mod slots;
+mod transpose;
 mod value;
 mod warp;
 
+use std::cell::RefCell;
+
 pub use entry::{function_name, kernel};
+use rustc_hash::FxHashMap;
 use simgpu_abi::Site;
 use simgpu_ir::Loc;
 use simgpu_ir::opt::Plan;
@@ -46,6 +53,8 @@ struct Emitter<'a> {
     row_lanes: u32,
     /// Never empty.
     mask: Val,
+    /// The integers that masks were made from.
+    mask_sources: &'a RefCell<FxHashMap<Val, Val>>,
     /// Whether the code is in a loop of its region.
     looping: bool,
     loc: Loc,

@@ -3,11 +3,11 @@
 use simgpu_ir::{Pure, Round};
 
 use super::Emitter;
-use crate::llvm::{Opcode, Real, Val};
+use crate::llvm::{Int, Opcode, Real, Val};
 
 impl Emitter<'_> {
     /// `op` on floats, or `None` where there is no quick way.
-    pub fn directed(&self, op: Pure, args: &[Val]) -> Option<Val> {
+    pub fn directed(&mut self, op: Pure, args: &[Val]) -> Option<Val> {
         let (name, round) = match op {
             Pure::FAdd(round) => ("add", round),
             Pure::FSub(round) => ("sub", round),
@@ -40,10 +40,27 @@ impl Emitter<'_> {
             Pure::Fma(_) => [args[0], args[1], args[2]],
             _ => return None,
         };
-        Some(match round {
-            Round::Down => b.negate_float(self.fma_through_doubles([b.negate_float(x), y, b.negate_float(z)], true)),
-            _ => self.fma_through_doubles([x, y, z], round == Round::Up),
-        })
+        let exactly = |e: &mut Self| {
+            vec![match round {
+                Round::Down => b.negate_float(e.fma_through_doubles([b.negate_float(x), y, b.negate_float(z)], true)),
+                _ => e.fma_through_doubles([x, y, z], round == Round::Up),
+            }]
+        };
+        // A large constant is added to round a product to a whole number, and the sum stays close to it.
+        let large = |bits: &u64| (100..200).contains(&(bits >> 23));
+        let addend = self.as_bits(z);
+        let Some(addend) = addend.splat_of().and_then(Val::number).filter(large).filter(|_| round == Round::Down)
+        else {
+            return Some(exactly(self)[0]);
+        };
+        let nearest = b.builtin("fma", &[x, y, z]);
+        let bits = self.as_bits(nearest);
+        let same_exponent = b.lshr(b.xor(bits, bits.ty().constant(addend)), bits.ty().constant(23));
+        let close = self.throughout(b.compare(Int::LLVMIntEQ, same_exponent, bits.ty().zero()));
+        // The difference is then exact, so this has the sign of what the rounding lost, even if it underflows.
+        let lost = b.builtin("fma", &[x, y, b.binary(Opcode::LLVMFSub, z, nearest)]);
+        let lower = b.sub(bits, b.lshr(self.as_bits(lost), bits.ty().constant(31)));
+        Some(self.unless(close, vec![self.as_float(lower)], exactly)[0])
     }
 
     /// A single-precision multiply-add, rounded upwards or else towards zero.
@@ -61,7 +78,7 @@ impl Emitter<'_> {
         let error = add(sub(sum, widen(nearest)), lost);
 
         let bits = self.as_bits(nearest);
-        let negative = b.compare(crate::llvm::Int::LLVMIntSLT, bits, bits.ty().zero());
+        let negative = b.compare(Int::LLVMIntSLT, bits, bits.ty().zero());
         let [above, below] =
             [Real::LLVMRealOGT, Real::LLVMRealOLT].map(|side| b.compare_floats(side, error, error.ty().zero()));
         let (one, minus_one) = (bits.ty().constant(1), bits.ty().constant(u64::MAX));

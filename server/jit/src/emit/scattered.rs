@@ -1,14 +1,21 @@
 //! Accesses whose lanes follow no pattern that is known before they run.
 
+use std::ops::Range;
+
 use simgpu_abi::WINDOW_MARGIN;
 use simgpu_ir::opt::{Scaling, Shape};
 
 use super::Emitter;
-use super::bounds::Located;
+use super::bounds::Target;
 use super::lanes::lane_count;
 use super::memory::Transfer;
+use super::places::Located;
+use super::serial::Visit;
 use super::value::Shaped;
 use crate::llvm::{Int, Ty, Val};
+
+/// How far ahead of a lane's walk to prefetch. The CPU cannot follow as many streams as a vector has lanes.
+const WALK_BYTES: i64 = 128;
 
 impl Emitter<'_> {
     /// Gives `in_rows` the address in rows and their step, if it is known to have dense ones or turns out to.
@@ -44,18 +51,36 @@ impl Emitter<'_> {
         self.either(contiguous, |e| in_rows(e, &rows, step), otherwise)
     }
 
+    /// Loads once, if the lanes turn out to have one address.
+    pub fn load_alike_or(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
+        let Shape::Indexed(scaling) = address.shape else { return self.load_lanes(t, address) };
+        if self.quick || t.could_tear() {
+            return self.load_lanes(t, address);
+        }
+        let (b, first) = (self.b, self.b.extract(address.parts[1], self.i32(0)));
+        let alike = self.throughout(b.compare(Int::LLVMIntEQ, address.parts[1], b.splat(first, self.lanes)));
+        let one = |e: &mut Self| {
+            let at = e.locate_rows(t.target, &Shaped::scalar(e.scaled(address.parts[0], first, scaling)), &[])[0];
+            e.read(t, at).into_iter().map(|field| b.splat(field, e.lanes)).collect()
+        };
+        self.either(alike, one, |e| e.load_lanes(t, address))
+    }
+
     pub fn gather(&self, element: Ty, pointers: Val, mask: Val) -> Val {
         let ty = element.vector(lane_count(pointers));
         self.b.intrinsic("masked.gather", &[ty, pointers.ty()], &[pointers, mask, ty.zero()])
     }
 
     pub fn load_lanes(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
-        let located = self.locate_lanes(t.target, address);
+        let may_be_near = !self.quick && self.avx512 && (t.fields, t.element_bytes()) == (1, 4) && self.row_lanes >= 16;
+        // Reading around the lanes needs the site to know the allocation.
+        let located =
+            self.locate_lanes(Target { probed: t.target.probed.filter(|_| !may_be_near), ..t.target }, address);
         if t.could_tear() {
             return self
                 .at_each_lane(&located, &[], &vec![t.element; t.length() as usize], true, |e, _, at, _| e.read(t, at));
         }
-        match self.nearby(t, address, &located) {
+        match may_be_near.then(|| self.nearby(t, address, &located)).flatten() {
             Some((near, rows)) => self.either(near, |e| e.load_nearby(t, &rows), |e| e.load_pieces(t, &located)),
             None => self.load_pieces(t, &located),
         }
@@ -63,45 +88,59 @@ impl Emitter<'_> {
 
     /// Loads each lane's fields in the widest pieces that pay, and takes those apart.
     fn load_pieces(&mut self, t: Transfer, located: &Located) -> Vec<Val> {
-        let (b, mut fields, mut next) = (self.b, Vec::new(), 0);
+        // Adjacent elements that a loop loads one by one come from unrolling: each lane is on a walk of its own.
+        let walks = self.looping && !located.in_window && t.target.access.fields == 0b1111;
+        let (mut fields, mut next) = (Vec::new(), 0);
         while let Some(first) = t.elements().find(|&element| element >= next) {
             let holds =
                 |count: u32| t.elements().filter(|element| (first..first + count).contains(element)).count() as u32;
             let pays = |&count: &u32| first + count <= t.length() && holds(count) > holds(count / 2);
             let count = [16, 8, 4, 2].map(|bytes| bytes / t.element_bytes()).into_iter().find(pays).unwrap_or(1);
-            let piece = self.int(t.element.bits() * count);
-            let (ty, start) = (t.element.vector(count * self.lanes), |at| {
-                b.element(t.element, at, b.llvm.int(32).constant(first.into()))
-            });
-            let pieces = if matches!(piece.bits(), 32 | 64) {
-                b.bitcast(self.gather(piece, start(located.pointers), self.mask), ty)
-            } else {
-                // There is no gather of this width.
-                let (all, one) = (b.slot(ty), t.element.vector(count));
-                self.at_each_lane(located, &[], &[], true, |_, lane, at, _| {
-                    b.store(b.load(one, start(at)), b.element(one, all, lane));
-                    Vec::new()
-                });
-                b.freeze(b.load(ty, all))
-            };
             next = first + count;
+            let loaded = self.load_adjacent(t.element, first..next, located, walks && first == 0);
             let wanted = t.elements().filter(|element| (first..next).contains(element));
-            fields.extend(
-                wanted.map(|element| b.shuffle(pieces, pieces, self.lanes, |lane| lane * count + element - first)),
-            );
+            fields.extend(wanted.map(|element| loaded[(element - first) as usize]));
         }
         fields
+    }
+
+    /// A vector for each of these `elements` of the lanes' records.
+    fn load_adjacent(&mut self, element: Ty, elements: Range<u32>, located: &Located, walks: bool) -> Vec<Val> {
+        let (b, count, bits) = (self.b, elements.len() as u32, element.bits() * elements.len() as u32);
+        let start = |e: &Self, place| b.element(element, e.pointer_to(located, place), e.i32(elements.start));
+        if bits == 32 || bits == 64 && (self.avx512 || self.quick) {
+            let pieces = self.gather(self.int(bits), start(self, located.places), self.mask);
+            let all = b.bitcast(pieces, element.vector(count * self.lanes));
+            return (0..count).map(|field| b.shuffle(all, all, self.lanes, |lane| lane * count + field)).collect();
+        }
+        // Every lane has a place that it can read, so whole registers are filled with no test.
+        let (group, places) = (self.register_lanes().min(self.lanes), self.spill(located.places));
+        let slots: Vec<Val> = elements.clone().map(|_| b.slot(element.vector(self.lanes))).collect();
+        let walks = walks && !self.quick;
+        let widened = element.bits() < 32 && count == 1;
+        let slots = if widened { vec![b.slot(self.int(32).vector(self.lanes))] } else { slots };
+        self.count(self.i32(0), self.i32(self.lanes / group), |e, number| {
+            let first = b.mul(number, e.i32(group));
+            let at = |lane| {
+                let at = start(e, e.lane_of(located.places.ty(), places, b.add(first, e.i32(lane))));
+                walks.then(|| e.prefetch(b.offset(at, WALK_BYTES), false));
+                at
+            };
+            for (field, &slot) in e.load_records(element, count, group, at).into_iter().zip(&slots) {
+                let field = if widened { b.resize(field, 32, false) } else { field };
+                b.store(field, b.element(field.ty().element(), slot, first));
+            }
+        });
+        let stored = if widened { self.int(32) } else { element };
+        slots.iter().map(|&slot| b.resize(b.load(stored.vector(self.lanes), slot), element.bits(), false)).collect()
     }
 
     /// Whether each row's words lie within twice its width of one another. If so, where each row's stretch of memory
     /// starts, and each lane's index in it.
     fn nearby(&self, t: Transfer, address: &Shaped, located: &Located) -> Option<(Val, Vec<(Val, Val)>)> {
-        if self.quick || !self.avx512 || (t.fields, t.element_bytes()) != (1, 4) || self.row_lanes < 16 {
-            return None;
-        }
         let b = self.b;
-        let words = match (address.shape, located.window) {
-            (_, Some(_)) => b.lshr(self.vector(address), self.int(32).vector(self.lanes).constant(2)),
+        let words = match (address.shape, located.in_window) {
+            (_, true) => b.lshr(self.vector(address), self.int(32).vector(self.lanes).constant(2)),
             (Shape::Indexed(scaling), _) if scaling.scale == 4 => address.parts[1],
             _ => return None,
         };
@@ -113,16 +152,16 @@ impl Emitter<'_> {
             let indices = b.sub(words, b.splat(least, self.row_lanes));
             let far = b.compare(Int::LLVMIntUGE, indices, indices.ty().constant((2 * self.row_lanes).into()));
             near = b.and(near, b.not(self.any(b.and(far, mask))));
-            let start = match (address.shape, located.window) {
-                (Shape::Indexed(scaling), None) => {
+            let start = match (address.shape, located.in_window) {
+                (Shape::Indexed(scaling), false) => {
                     let first = self.scaled(address.parts[0], least, scaling);
-                    let (readable, start) = self.readable(located, first, 8 * self.row_lanes);
+                    let (readable, start) = self.readable(located.site, located.access, first, 8 * self.row_lanes);
                     let unwrapped = b.compare(Int::LLVMIntULT, least, self.i32((2 * self.row_lanes).wrapping_neg()));
                     near = b.and(near, b.and(readable, unwrapped));
                     start
                 }
                 // A window's margin takes what is read beyond it.
-                (_, window) => b.element(t.element, window?, least),
+                _ => b.element(t.element, located.base?.0, least),
             };
             rows.push((start, indices));
         }
@@ -138,31 +177,36 @@ impl Emitter<'_> {
 
     pub fn store_lanes(&mut self, t: Transfer, address: &Shaped, values: &[Val]) -> Vec<Val> {
         let located = self.locate_lanes(t.target, address);
-        self.at_each_lane(&located, values, &[], true, |e, _, at, values| {
+        self.store_located(t, &located, values)
+    }
+
+    pub fn store_located(&mut self, t: Transfer, located: &Located, values: &[Val]) -> Vec<Val> {
+        self.at_each_lane(located, values, &[], true, |e, _, at, values| {
             e.write(t, at, values);
             Vec::new()
         })
     }
 
-    /// Runs `body` with each active lane's number, pointer and `inputs`. If that is `harmless`, it may also be run for
-    /// the others, on spare memory.
+    /// Runs `body` with each active lane's number, pointer and `inputs`. If that is `plain`, it is short, and
+    /// may also be run for the others, on spare memory.
     pub fn at_each_lane(
         &mut self,
         located: &Located,
         inputs: &[Val],
         outputs: &[Ty],
-        harmless: bool,
+        plain: bool,
         mut body: impl FnMut(&mut Self, Val, Val, &[Val]) -> Vec<Val>,
     ) -> Vec<Val> {
-        let (b, byte, size) = (self.b, self.int(8), u64::from(located.access.size));
-        let spare = self.int(32).vector(self.lanes).constants(|lane| u64::from(lane) * size);
-        // Offsets take half the room of pointers.
-        let places = match located.window {
-            Some(_) => b.select(self.mask, located.addresses, b.sub(spare, spare.ty().constant(WINDOW_MARGIN as u64))),
-            None => b.select(self.mask, located.pointers, b.element(byte, self.scratch(0), spare)),
+        let spare = |lane: u32| u64::from(lane * located.access.size).wrapping_sub(WINDOW_MARGIN as u64);
+        let (places, visit) = match (plain, located.in_window) {
+            (true, true) => {
+                (self.b.select(self.mask, located.places, located.places.ty().constants(spare)), Visit::Any)
+            }
+            (true, false) => (located.places, Visit::Unrolled),
+            (false, _) => (located.places, Visit::Active),
         };
-        self.each_lane(&[&[places], inputs].concat(), outputs, harmless, |e, number, lane| {
-            body(e, number, located.window.map_or(lane[0], |start| b.element(byte, start, lane[0])), &lane[1..])
+        self.each_lane(&[&[places], inputs].concat(), outputs, visit, |e, number, lane| {
+            body(e, number, e.pointer_to(located, lane[0]), &lane[1..])
         })
     }
 }

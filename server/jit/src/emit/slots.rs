@@ -115,7 +115,10 @@ impl Emitter<'_> {
             return Shaped::scalar(args[slot as usize]);
         }
         let shape = self.plan.slots[slot as usize].1;
-        let load = |(part, at): (Ty, Val)| self.b.bitcast(self.b.load(self.stored_type(part), at), part);
+        let load = |(part, at): (Ty, Val)| {
+            let stored = self.b.load(self.stored_type(part), at);
+            if stored.ty() == part { stored } else { self.mask_from(stored) }
+        };
         let parts = match &self.slots {
             Slots::Block { found, .. } if shape == Shape::Block => [found[&slot]][..].into(),
             _ => self.places(slot).into_iter().map(load).collect(),
@@ -140,10 +143,14 @@ impl Emitter<'_> {
         let mut parts = self.convert(value, self.plan.slots[slot as usize].1);
         // The warp's other lanes may be waiting elsewhere, with values of their own.
         if let Slots::Warp { .. } = self.slots {
+            let (part, at) = self.places(slot)[0];
+            if self.stored_type(part) == part {
+                return self.blend_into(at, parts[0], self.mask);
+            }
             parts[0] = self.b.select(self.mask, parts[0], self.restore(slot).parts[0]);
         }
         for (value, (part, at)) in parts.into_iter().zip(self.places(slot)) {
-            self.b.store(self.b.bitcast(value, self.stored_type(part)), at);
+            self.b.store(if self.stored_type(part) == part { value } else { self.bits(value) }, at);
         }
     }
 
@@ -154,7 +161,7 @@ impl Emitter<'_> {
             Slots::Warp { lanes, onward, .. } => {
                 self.save(Control::Next as u32, region);
                 let targets = self.vector(region);
-                let first = b.extract(targets, b.builtin("cttz", &[self.bits(self.mask), self.int(1).constant(1)]));
+                let first = b.extract(targets, self.first_lane());
                 let first = if region.shape.is_uniform() { region.parts[0] } else { first };
                 let alike = self.active(b.compare(Int::LLVMIntEQ, targets, b.splat(first, self.lanes)));
                 let together = b.compare(Int::LLVMIntEQ, self.bits(alike), self.bits(lanes));

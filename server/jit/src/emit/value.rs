@@ -26,6 +26,10 @@ impl Shaped {
         Shaped { shape: Shape::Varying, parts: smallvec![vector] }
     }
 
+    pub fn is_constant(&self) -> bool {
+        self.shape.is_uniform() && self.parts[0].number().is_some()
+    }
+
     /// The base of a row, for any shape but varying.
     pub fn base(&self, row: u32) -> Val {
         self.parts[if matches!(self.shape, Shape::Affine(_) | Shape::Widened(..)) { row as usize } else { 0 }]
@@ -102,8 +106,15 @@ impl Emitter<'_> {
     pub fn shaped(&mut self, op: Pure, args: &[Shaped], ty: Type, shape: Shape) -> Shaped {
         let on_bases = |e: &mut Self, row| e.pure(op, &args.iter().map(|arg| arg.base(row)).collect::<Vec<_>>(), ty);
         match (shape, args[0].shape) {
+            (Shape::Varying, condition) if op == Pure::Select && condition.is_uniform() => {
+                Shaped::varying(self.b.select(args[0].parts[0], self.vector(&args[1]), self.vector(&args[2])))
+            }
             (Shape::Varying, _) => {
-                Shaped::varying(self.pure(op, &args.iter().map(|arg| self.vector(arg)).collect::<Vec<_>>(), ty))
+                let result = self.pure(op, &args.iter().map(|arg| self.vector(arg)).collect::<Vec<_>>(), ty);
+                if let Pure::Compare(compare) = op {
+                    self.count_lanes(compare, args, result);
+                }
+                Shaped::varying(result)
             }
             (Shape::Widened(..) | Shape::Indexed(_), _) => {
                 let (rows, index_shape) = match shape {

@@ -35,10 +35,17 @@ impl Emitter<'_> {
     pub fn permute(&self, table: Val, indices: Val) -> Val {
         let (b, ty, size) = (self.b, indices.ty(), lane_count(table));
         if !self.avx512 {
-            let slot = b.slot(table.ty());
-            b.store(table, slot);
-            let places = b.element(ty.element(), slot, b.and(indices, ty.constant(u64::from(size) - 1)));
-            return self.gather(ty.element(), places, ty.of_ints(1).constant(1));
+            // Each register of the table is looked up, and the indices' upper bits choose among the answers.
+            return self.in_pieces(8, &[indices], |piece| {
+                let look_up = |first| b.intrinsic("x86.avx2.permd", &[], &[self.slice(table, first, 8), piece[0]]);
+                let mut found: Vec<Val> = (0..size).step_by(8).map(look_up).collect();
+                for bit in 3..size.ilog2() {
+                    let ty = piece[0].ty();
+                    let clear = b.compare(Int::LLVMIntEQ, b.and(piece[0], ty.constant(1 << bit)), ty.zero());
+                    found = found.chunks(2).map(|pair| b.select(clear, pair[0], pair[1])).collect();
+                }
+                found[0]
+            });
         }
         let in_half = |first: u32| {
             let [low, high] = [first, first + 16].map(|first| self.slice(table, first, 16));

@@ -112,6 +112,9 @@ impl<'a> Builder<'a> {
     }
 
     pub fn select(&self, condition: Val, yes: Val, no: Val) -> Val {
+        if condition.is_full() {
+            return yes;
+        }
         Val(c!(LLVMBuildSelect(self.raw, condition.0, yes.0, no.0, UNNAMED)))
     }
 
@@ -130,6 +133,20 @@ impl<'a> Builder<'a> {
 
     pub fn freeze(&self, value: Val) -> Val {
         Val(c!(LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
+    }
+
+    /// The same integer, of which LLVM knows nothing.
+    pub fn opaque(&self, value: Val) -> Val {
+        let wide = self.resize(value, value.ty().bits().max(32), false);
+        let (signature, operands) = (wide.ty().taking(&[wide.ty()]), c"=r,0");
+        let dialect = llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
+        let nothing =
+            c!(LLVMGetInlineAsm(signature.0, UNNAMED, 0, operands.as_ptr(), operands.count_bytes(), 0, 0, dialect, 0));
+        let call = self.call(signature, Val(nothing), &[wide]);
+        for attribute in ["nounwind", "willreturn", "memory=0"].map(|text| self.llvm.attribute(text)) {
+            c!(LLVMAddCallSiteAttribute(call.0, llvm_sys::LLVMAttributeFunctionIndex, attribute));
+        }
+        self.resize(call, value.ty().bits(), false)
     }
 
     pub fn extract(&self, vector: Val, lane: Val) -> Val {

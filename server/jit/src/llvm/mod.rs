@@ -23,7 +23,7 @@ pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as Rmw, LL
 use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMTypeKind};
 pub use machine::Machine;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Val(LLVMValueRef);
 
@@ -201,8 +201,13 @@ impl Val {
     pub fn splat_of(self) -> Option<Val> {
         let lane =
             |i| self.is_constant().then(|| c!(LLVMGetAggregateElement(self.0, i))).filter(|lane| !lane.is_null());
-        let first = lane(0)?;
-        (1..self.ty().lanes()?).all(|i| lane(i) == Some(first)).then_some(Val(first))
+        let (lanes, first) = (self.ty().lanes()?, lane(0)?);
+        (1..lanes).all(|i| lane(i) == Some(first)).then_some(Val(first))
+    }
+
+    /// The bits of a scalar integer constant.
+    pub fn number(self) -> Option<u64> {
+        (!c!(LLVMIsAConstantInt(self.0)).is_null()).then(|| c!(LLVMConstIntGetZExtValue(self.0)))
     }
 
     pub fn param(self, index: u32) -> Val {

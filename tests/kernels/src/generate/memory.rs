@@ -7,8 +7,8 @@ use super::flow::MAX_TRIPS;
 use super::{OTHERS, Place, WORDS, Writer, emit};
 
 /// The input has this many elements of the largest size.
-const INPUT_ELEMENTS: u32 = 8192;
-const MAX_BYTES: u32 = 16;
+pub const INPUT_ELEMENTS: u32 = 8192;
+pub const MAX_BYTES: u32 = 16;
 const LOCAL_BYTES: u32 = 32;
 /// How far apart neighbouring threads' elements of a plane may be.
 const MAX_STRIDE: u32 = 3;
@@ -58,12 +58,23 @@ impl Writer {
         self.slots() * RECORD_WORDS * 4 + plane as u32 * MAX_TRIPS * self.row_bytes()
     }
 
+    /// Where the output has a structure for each thread, and the number and the size of its fields.
+    pub fn records(&self) -> (u32, u32, u32) {
+        (
+            self.plane_start(self.planes.len()),
+            2 + (self.all_threads / 3 + self.planes[0].bytes) % 7,
+            4 << (self.planes[1].bytes / 8 % 2),
+        )
+    }
+
     /// The input, the output and the counters. After the shared counters, each warp has one of its own.
     pub fn buffers(&mut self) -> (Vec<u8>, Vec<u8>, Vec<u8>) {
         let mut input = vec![0; (INPUT_ELEMENTS * MAX_BYTES) as usize];
         self.rng.fill(&mut input);
         let counters = 8 * (REDUCTIONS.len() as u32 * COUNTERS + self.all_threads);
-        (input, vec![0x5a; self.plane_start(self.planes.len()) as usize], vec![0x11; counters as usize])
+        let (start, fields, bytes) = self.records();
+        let output = start + if self.edges { self.all_threads * fields * bytes } else { 0 };
+        (input, vec![0x5a; output as usize], vec![0x11; counters as usize])
     }
 
     fn size(&mut self) -> u32 {
@@ -91,7 +102,7 @@ impl Writer {
         (ty, registers)
     }
 
-    fn load(&mut self, guard: &str, space: &str, bytes: u32, address: &str) {
+    pub fn load(&mut self, guard: &str, space: &str, bytes: u32, address: &str) {
         let (ty, registers) = self.data(bytes);
         emit!(self, "{guard}ld{space}.{ty} {registers}, [{address}];");
     }

@@ -2,8 +2,12 @@
 //!
 //! Only what is promised shows in the results: no NaN's payload, no value from an inactive lane, and no order among
 //! the two sides of a branch.
+//!
+//! From [`FIRST_TRIMMED`] on, the input is cut down to just what the kernel reads, or to a little less, when it has to
+//! fault. Most of those kernels are of the kind in [`edges`].
 
 mod arithmetic;
+mod edges;
 mod flow;
 mod memory;
 mod warp;
@@ -11,7 +15,7 @@ mod warp;
 use std::ops::Range;
 
 use fastrand::Rng;
-use simgpu_abi::Dim3;
+use simgpu_abi::{Dim3, FaultKind};
 
 use crate::element::Element;
 use crate::{Argument, Backend, Failure, Launch, Result};
@@ -30,6 +34,9 @@ const WORDS: u32 = 6;
 const UNIFORMS: u32 = 3;
 const OTHERS: u32 = 2;
 const MAX_DEPTH: u32 = 3;
+
+/// Kernels of lower seeds never fault, so a card can run them.
+pub const FIRST_TRIMMED: u64 = 1000;
 
 const BLOCKS: &[Dim3] = &[
     [1, 1, 1],
@@ -58,6 +65,7 @@ const BLOCKS: &[Dim3] = &[
     [32, 2, 2],
 ];
 const GRIDS: &[Dim3] = &[[1, 1, 1], [2, 1, 1], [3, 1, 1], [2, 2, 1], [1, 2, 3], [5, 1, 1]];
+const LARGER_GRIDS: &[Dim3] = &[[7, 1, 1], [4, 3, 1], [3, 3, 1]];
 
 pub struct Sample {
     pub ptx: String,
@@ -90,6 +98,8 @@ struct Writer {
     functions: u32,
     /// Whether to use what forces the JIT's general form.
     general: bool,
+    trimmed: bool,
+    edges: bool,
     block_threads: u32,
     all_threads: u32,
     planes: Vec<memory::Plane>,
@@ -98,7 +108,9 @@ struct Writer {
 /// The kernel and the launch for `seed`.
 pub fn sample(seed: u64) -> Sample {
     let mut rng = Rng::with_seed(seed);
-    let (block, grid) = (BLOCKS[rng.usize(..BLOCKS.len())], GRIDS[rng.usize(..GRIDS.len())]);
+    let (trimmed, edges) = (seed >= FIRST_TRIMMED, seed >= FIRST_TRIMMED && !seed.is_multiple_of(4));
+    let grids = if edges { LARGER_GRIDS } else { GRIDS };
+    let (block, grid) = (BLOCKS[rng.usize(..BLOCKS.len())], grids[rng.usize(..grids.len())]);
     let block_threads: u32 = block.iter().product();
     let all_threads = block_threads * grid.iter().product::<u32>();
     let (general, planes) = (rng.u32(..4) == 0, memory::planes(&mut rng));
@@ -111,19 +123,27 @@ pub fn sample(seed: u64) -> Sample {
         budget: 0,
         functions: 0,
         general,
+        trimmed,
+        edges,
         block_threads,
         all_threads,
         planes,
     };
-    for _ in 0..writer.rng.u32(..3) {
+    for _ in 0..if edges { 0 } else { writer.rng.u32(..3) } {
         writer.function();
     }
     writer.kernel();
 
     let (input, output, counters) = writer.buffers();
     let scalar = Argument::Scalar(writer.rng.u32(..100).to_le_bytes().into());
-    let arguments = vec![Argument::Buffer(input), Argument::Buffer(output), Argument::Buffer(counters), scalar];
-    Sample { ptx: writer.text, launch: Launch::new("random", grid, block, arguments), statements: writer.statements }
+    let mut arguments = vec![Argument::Buffer(input), Argument::Buffer(output), Argument::Buffer(counters), scalar];
+    arguments.extend(trimmed.then(|| Argument::Scalar(vec![0; 8])));
+    let launch = Launch::new("random", grid, block, arguments);
+    let mut sample = Sample { ptx: writer.text, launch, statements: writer.statements };
+    if trimmed {
+        sample.trim(writer.rng.u32(..4));
+    }
+    sample
 }
 
 /// Compares `backends` with the interpreter on the kernel for `seed`. A failure shows its PTX, cut down.
@@ -132,6 +152,7 @@ pub fn check(seed: u64, backends: &[Backend]) -> Result<()> {
     let Launch { grid, block, .. } = sample.launch;
     let report = |ptx: &str, what| Err(format!("{ptx}\nseed {seed}, grid {grid:?}, block {block:?}: {what}").into());
     let wanted = match sample.run(Backend::Interpreter) {
+        Ok(None) if seed < FIRST_TRIMMED => return report(&sample.ptx, "it faults".into()),
         Ok(wanted) => wanted,
         Err(error) => return report(&sample.ptx, error.to_string()),
     };
@@ -145,14 +166,41 @@ pub fn check(seed: u64, backends: &[Backend]) -> Result<()> {
 }
 
 impl Sample {
-    fn run(&self, backend: Backend) -> Result<Vec<Vec<u8>>> {
-        backend.run(&simgpu_ptx::load(&[self.ptx.as_bytes()])?, &self.launch)?.finished()
+    /// The arguments afterwards, or `None` if an access faults.
+    fn run(&self, backend: Backend) -> Result<Option<Vec<Vec<u8>>>> {
+        let outcome = backend.run(&simgpu_ptx::load(&[self.ptx.as_bytes()])?, &self.launch)?;
+        match outcome.fault.as_ref().map(|fault| &fault.kind) {
+            Some(FaultKind::OutOfBounds(_) | FaultKind::Misaligned(_)) => Ok(None),
+            _ => outcome.finished().map(Some),
+        }
     }
 
-    fn compare(&self, backend: Backend, wanted: &[Vec<u8>]) -> Result<()> {
-        let got = self.run(backend)?;
+    fn compare(&self, backend: Backend, wanted: &Option<Vec<Vec<u8>>>) -> Result<()> {
+        let (got, wanted) = match (self.run(backend)?, wanted) {
+            (Some(got), Some(wanted)) => (got, wanted),
+            (None, None) => return Ok(()),
+            (None, _) => return Err("it faults, and should not".into()),
+            (_, None) => return Err("it should fault".into()),
+        };
         let mut buffers = ["in", "out", "counters"].iter().zip(got.iter().zip(wanted));
         buffers.try_for_each(|(name, (got, wanted))| Element::named("u32")?.compare(name, got, wanted))
+    }
+
+    /// Cuts from both ends of the input all that the kernel does not read. A `choice` of 0 or 1 cuts one end too far.
+    fn trim(&mut self, choice: u32) {
+        let Argument::Buffer(input) = self.launch.arguments[0].clone() else { unreachable!("the input comes first") };
+        let mut keep = |start: usize, end: usize| {
+            self.launch.arguments[0] = Argument::Buffer(input[start..end].into());
+            self.launch.arguments[4] = Argument::Scalar((start as u64).to_le_bytes().into());
+            matches!(self.run(Backend::Interpreter), Ok(Some(_)))
+        };
+        // The start keeps its alignment, and something is always left.
+        let ends: Vec<usize> = (2..input.len()).collect();
+        let end = 2 + ends.partition_point(|&end| !keep(0, end));
+        let starts: Vec<usize> = (0..end - 1).step_by(16).collect();
+        let first_bad = starts.partition_point(|&start| keep(start, end));
+        let start = starts[(first_bad + usize::from(choice == 0)).clamp(1, starts.len()) - 1];
+        keep(start, end - usize::from(choice == 1));
     }
 
     /// Removes each statement that `backend` still fails without, and gives the failure that is left.
@@ -243,13 +291,17 @@ impl Writer {
     }
 
     fn kernel(&mut self) {
-        emit!(self, ".entry random(.param .u64 in, .param .u64 out, .param .u64 counters, .param .u32 n) {{");
+        let cut = if self.trimmed { ", .param .u64 cut" } else { "" };
+        emit!(self, ".entry random(.param .u64 in, .param .u64 out, .param .u64 counters, .param .u32 n{cut}) {{");
         emit!(self, ".reg .b64 %in, %out, %counters;\nld.param.u64 %in, [in];\nld.param.u64 %out, [out];");
         emit!(self, "ld.param.u64 %counters, [counters];");
+        if self.trimmed {
+            emit!(self, ".reg .b64 %cut;\nld.param.u64 %cut, [cut];\nsub.s64 %in, %in, %cut;");
+        }
         self.prologue();
         emit!(self, "ld.param.u32 %u0, [n];");
         self.shared_arrays();
-        self.budget = self.rng.u32(4..36);
+        self.budget = self.rng.u32(if self.edges { 1..6 } else { 4..36 });
         let place = Place { depth: 0, uniform: true, structured: true, in_kernel: true, exit: None };
         self.statements(place, self.budget);
         emit!(self, "DONE:");
@@ -268,6 +320,9 @@ impl Writer {
     }
 
     fn statement(&mut self, place: Place) {
+        if self.edges {
+            return self.edge_statement(place);
+        }
         let nests = place.depth < MAX_DEPTH;
         match self.rng.u32(..35) {
             0..3 if nests => self.branch(place),
