@@ -64,6 +64,7 @@ fn run(mut flags: Flags) -> anyhow::Result<()> {
         None => start(Settings::new(flags)?),
         Some(Command::Token(command)) => command.run(Settings::new(flags)?.tokens.as_deref()),
         Some(Command::Check) => check(&Settings::new(flags)?),
+        Some(Command::Ready) => metrics::ask_if_ready(Settings::new(flags)?.metrics),
         Some(Command::Example) => Ok(io::stdout().write_all(config::EXAMPLE.as_bytes())?),
     }
 }

@@ -2,8 +2,12 @@
 //!
 //! Events are counted in the default registry. What is so now is read from the daemon's status at each scrape.
 
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::LazyLock;
+use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
@@ -19,6 +23,8 @@ use tokio::net::TcpListener;
 
 use crate::admin::Admin;
 use crate::drain::Phase;
+
+const READY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     prometheus::register_int_counter_vec!(name, help, labels).expect("a metric is well formed, and made once")
@@ -77,6 +83,21 @@ pub async fn serve(listener: TcpListener, admin: Admin) -> anyhow::Result<()> {
     };
     let routes = Router::new().route("/metrics", get(metrics)).route("/ready", get(ready));
     Ok(axum::serve(listener, routes.with_state(admin)).await?)
+}
+
+/// Asks another process, so that an image needs no HTTP client.
+pub fn ask_if_ready(address: Option<SocketAddr>) -> anyhow::Result<()> {
+    let address = address.context("readiness is served with the metrics; give the daemon's --metrics or --config")?;
+    let ask = || {
+        let mut socket = TcpStream::connect_timeout(&address, READY_TIMEOUT)?;
+        socket.set_read_timeout(Some(READY_TIMEOUT))?;
+        socket.write_all(b"GET /ready HTTP/1.0\r\n\r\n")?;
+        io::read_to_string(socket)
+    };
+    let answer = ask().with_context(|| format!("no daemon answers on {address}"))?;
+    let status = answer.lines().next().unwrap_or_default();
+    ensure!(status.ends_with(" 200 OK"), "the daemon is not ready: {}", status.escape_debug());
+    Ok(())
 }
 
 fn render(status: &GetStatusResponse) -> prometheus::Result<String> {

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::access::{self, Access, Caller};
 use crate::child::Program;
 use crate::compile::Compiler;
-use crate::config::Settings;
+use crate::config::{Name, Settings};
 use crate::drain::Drain;
 use crate::host::Host;
 use crate::meter::{Charge, Meter};
@@ -163,8 +163,12 @@ impl Sessions {
         })?;
         let caller = Caller::of(request)?;
         let session = lock(&self.known).get(id).filter(|session| Arc::ptr_eq(&session.tenant, &caller.tenant)).cloned();
-        let unknown =
-            || CudaCode::ContextIsDestroyed.error("there is no such session, or it has ended; open a new one");
+        // When a proxy cannot reach the node that an id names, it passes the call to another.
+        let unknown = || match id.split_once(':').and_then(|(node, _)| node.parse::<Name>().ok()) {
+            Some(node) if *node != self.node => CudaCode::DevicesUnavailable
+                .error(format!("the session was on {node}, which is down or out of reach; open a new one")),
+            _ => CudaCode::ContextIsDestroyed.error("there is no such session, or it has ended; open a new one"),
+        };
         session.ok_or_else(unknown)?.visit()
     }
 

@@ -130,6 +130,8 @@ pub enum Command {
     Token(TokenCommand),
     /// Check the settings, and list the pools
     Check,
+    /// Succeed if the daemon with these settings is serving and not draining, as a container's health check
+    Ready,
     /// Print a configuration file that explains every setting
     Example,
 }

@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use rustix::process::Signal;
 use simgpu_proto::CudaCode::*;
@@ -7,7 +8,7 @@ use simgpu_proto::v1::admin_service_client::AdminServiceClient as Admin;
 use simgpu_proto::v1::gpu_service_client::GpuServiceClient as Rpc;
 use simgpu_proto::v1::queue_session_response::News;
 use simgpu_proto::v1::*;
-use simgpu_server_tests::{Connection, Daemon, eventually};
+use simgpu_server_tests::{Connection, Daemon, eventually, program};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
@@ -18,11 +19,19 @@ fn inject(admin: &Connection, fault: InjectedFault) -> u32 {
     admin.admin(Admin::inject_fault, InjectFaultRequest { device: 0, fault: fault.into() }).unwrap().sessions
 }
 
+fn metrics_address(daemon: &Daemon) -> String {
+    daemon.log().split_once("serving metrics address=").unwrap().1.lines().next().unwrap().to_owned()
+}
+
+/// What `simgpud ready` complains of.
+fn unready(daemon: &Daemon) -> Option<String> {
+    let asked = Command::new(program("simgpud")).args(["--metrics", &metrics_address(daemon), "ready"]).output();
+    asked.map(|asked| (!asked.status.success()).then(|| String::from_utf8(asked.stderr).unwrap())).unwrap()
+}
+
 /// The whole response of the daemon's metrics port.
 fn get(daemon: &Daemon, path: &str) -> String {
-    let log = daemon.log();
-    let address = log.split_once("serving metrics address=").unwrap().1.lines().next().unwrap();
-    let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let (mut socket, mut response) = (TcpStream::connect(metrics_address(daemon)).unwrap(), String::new());
     write!(socket, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
     socket.read_to_string(&mut response).unwrap();
     response
@@ -88,12 +97,12 @@ fn sigterm_lets_sessions_finish_and_takes_no_new_one() {
     let mut client = daemon.client_as("ci");
     let mut waiting = Waiting::new(daemon.connect_as("class"), "one", 1);
     assert_eq!(waiting.next(), Ok(News::Place(1)));
-    assert!(get(&daemon, "/ready").contains("200 OK"));
+    assert_eq!(unready(&daemon), None);
 
     signal(daemon.process.id() as i32, Signal::TERM);
     assert_fails(waiting.next(), DevicesUnavailable, &["shutting down"]);
     assert_fails(daemon.connect_as("ci").open(&[]).map(drop), DevicesUnavailable, &["shutting down"]);
-    assert!(get(&daemon, "/ready").contains("503"));
+    assert!(unready(&daemon).unwrap().contains("503"));
     let stranger = daemon.connect();
     let health =
         stranger.wait(HealthClient::new(stranger.channel.clone()).check(tonic::Request::new(Default::default())));
@@ -102,6 +111,15 @@ fn sigterm_lets_sessions_finish_and_takes_no_new_one() {
 
     drop((client, waiting, stranger));
     eventually("the daemon exits", || daemon.process.try_wait().unwrap().is_some_and(|status| status.success()));
+    assert!(unready(&daemon).unwrap().contains("no daemon answers"));
+}
+
+#[test]
+fn a_call_in_another_nodes_session_is_told_which_node_is_missing() {
+    let daemon = Daemon::service("node = 'here'", &[]);
+    let mut connection = daemon.connect_as("ci").open(&[]).unwrap();
+    connection.session.id = connection.session.id.replace("here:", "there:");
+    assert_fails(connection.rpc(Rpc::get_session, GetSessionRequest {}), DevicesUnavailable, &["was on there"]);
 }
 
 #[test]
