@@ -1,10 +1,12 @@
 # make demo               build, then run SAXPY on a simulated Tesla K20X
 # make test               run every test
+# make test-from-source   compile HEAD in the Dockerfile, then run it from the image and from `make install`
 # make conformance        run Numba's CUDA tests, and programs for numba-cuda, PyCUDA and cudarc
 # make conformance-quick  run a part of Numba's tests
 # make tables             rewrite the tables in docs/compatibility.md
 # make lint               rustfmt, clippy, ruff and mypy
 # make install            install under PREFIX
+# make package            write a .deb and the Python wheel to PACKAGES
 # make bench              time simgpu against the OpenCL runtimes for CPUs; BENCH holds options for bench/compare
 #
 # Each installs what it lacks, through scripts/setup. PROFILE=dev gives a quicker build of slower programs.
@@ -13,6 +15,7 @@ PREFIX ?= /usr/local
 PROFILE ?= release
 BENCH ?= --rounds 3
 CARGO_TARGET_DIR ?= target
+PACKAGES ?= $(CARGO_TARGET_DIR)/packages
 SIMGPU_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/simgpu-tools
 export SIMGPU_TOOLS
 
@@ -21,7 +24,7 @@ cuda13 = $(SIMGPU_TOOLS)/cuda13/nvidia/cu13
 # The shell does not expand the tilde of PREFIX=~/dir in quotes.
 root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
 
-.PHONY: build demo test conformance conformance-quick tables lint install bench
+.PHONY: build demo test test-from-source conformance conformance-quick tables lint install package bench
 
 build:
 	@scripts/setup build
@@ -44,6 +47,9 @@ test:
 	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::) \
 		$$([ -d /usr/lib/postgresql ] || echo --skip on_postgres)
 	client/python/tests/run
+
+test-from-source:
+	tests/deploy/run --from-source=$(PROFILE) -k from_source
 
 toolkit12 = $(SIMGPU_TOOLS)/toolkit12
 numba_suite = CUDA_HOME="$(toolkit12)" NUMBA_CUDA_INCLUDE_PATH="$(toolkit12)/include" \
@@ -82,9 +88,19 @@ lint:
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"
 	install -D -t "$(root)/libexec/simgpu" "$(built)/simgpu-engine" "$(built)/simgpu-compile"
-	install -D -t "$(root)/lib/simgpu" "$(built)"/libsimgpu_*.so "$(built)"/libcudart.so.* "$(built)/libcuda.so.1"
+	install -D -t "$(root)/lib/simgpu" "$(built)/libsimgpu_cuda.so" "$(built)/libsimgpu_line_info.so" \
+		"$(built)"/libcudart.so.* "$(built)/libcuda.so.1"
 	ln -sf libcuda.so.1 "$(root)/lib/simgpu/libcuda.so"
 	[ ! -d "$(cuda13)" ] || ln -sfn "$(cuda13)" "$(root)/libexec/simgpu/cuda"
+
+package: build
+	@scripts/setup python
+	@scripts/setup deb
+	rm -rf "$(built)/deb"
+	mkdir -p "$(PACKAGES)"
+	$(MAKE) --assume-old=build install PREFIX=/usr DESTDIR="$(built)/deb"
+	deploy/debian/build "$(built)/deb" "$(PACKAGES)"
+	"$(SIMGPU_TOOLS)/python/bin/maturin" build --profile $(PROFILE) --manifest-path client/python/Cargo.toml --out "$(PACKAGES)"
 
 bench: build
 	[ -d "$${GPU_BENCH_CACHE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/gpu-bench}/peers/intel" ] || bench/setup-peers
