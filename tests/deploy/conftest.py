@@ -2,6 +2,7 @@ import os
 import secrets
 
 import pytest
+
 from images import Images
 from programs import ROOT, TOOLS, docker_answers, run
 

@@ -12,8 +12,9 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 import simgpu
-import workload
 import yaml
+
+import workload
 from programs import HERE, PATIENCE, ROOT, SAXPY_IS_RIGHT, Project, attempt, docker, eventually, free_port, run
 
 FOLDER = ROOT / "deploy/cluster"

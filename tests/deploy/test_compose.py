@@ -2,6 +2,7 @@
 
 import pytest
 import simgpu
+
 import workload
 from programs import ROOT, SAXPY_IS_RIGHT, Project, attempt, docker, run
 

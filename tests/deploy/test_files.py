@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 import yaml
+
 from programs import ROOT, attempt, run
 
 DEPLOY = ROOT / "deploy"

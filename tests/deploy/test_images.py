@@ -4,6 +4,7 @@ import os
 import shutil
 
 import yaml
+
 from programs import ROOT, SAXPY_IS_RIGHT, attempt, docker, eventually, inspect, run
 
 RECIPE = ROOT / "deploy/github-actions.yml"

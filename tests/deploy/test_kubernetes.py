@@ -8,6 +8,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+
 from programs import ROOT, attempt, eventually, free_port, run
 
 STRICT = ["--validate=strict", "--warnings-as-errors"]

@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+
 from images import STAND_INS, Images
 from programs import ROOT, SAXPY_IS_RIGHT, attempt, docker, eventually, make, run
 
