@@ -49,6 +49,11 @@ impl Signals {
         }
     }
 
+    /// Whether a signal has come that will end this process.
+    pub fn any_waiting() -> bool {
+        FORWARDED.into_iter().any(is_pending)
+    }
+
     /// Runs `command` to its end, passing signals on.
     pub fn run(&self, command: &mut Command) -> Result<ExitStatus> {
         // SIGKILL cannot be passed on by hand.

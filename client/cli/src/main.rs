@@ -6,6 +6,7 @@ mod compiler;
 mod environment;
 mod job;
 mod layout;
+mod loadtest;
 mod needs;
 mod profile;
 mod progress;
@@ -89,6 +90,17 @@ Examples:
   simgpu admin inject 0 device-lost && simgpu admin clear 0")]
     Admin(admin::Admin),
 
+    /// Put a daemon under load, check every result, and report throughput and latency
+    #[command(after_help = "\
+Examples:
+  simgpu loadtest                                  list the scenarios
+  simgpu loadtest classroom --html report.html     against a private daemon
+  simgpu loadtest launches --clients 50 --rate 100 --max-p99 20ms
+  simgpu loadtest mine.toml --server https://gpus --tenant-tokens tokens.tsv
+
+The exit status is 1 if a threshold fails, and 125 if the run cannot be made.")]
+    Loadtest(loadtest::Loadtest),
+
     /// Print a script with which a shell completes simgpu's commands and options
     #[command(after_help = "\
 Examples:
@@ -132,11 +144,7 @@ fn capability(text: &str) -> Result<Capability, String> {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let failure = if matches!(command, Command::Run(_) | Command::Profile(_) | Command::Env(_) | Command::Job(_)) {
-        OWN_FAILURE
-    } else {
-        1
-    };
+    let failure = if matches!(command, Command::Smi(_) | Command::Admin(_)) { 1 } else { OWN_FAILURE };
     let done = |()| ExitCode::SUCCESS;
     let outcome = match command {
         Command::Run(run) => run.run().map(child::end_like),
@@ -144,6 +152,7 @@ fn main() -> ExitCode {
         Command::Env(target) => environment::print(&target).map(done),
         Command::Smi(smi) => smi.run().map(done),
         Command::Job(job) => job.run(),
+        Command::Loadtest(loadtest) => loadtest.run(),
         Command::Admin(admin) => admin.run().map(done),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -41,7 +41,8 @@ pub struct PrivateDaemon {
 impl PrivateDaemon {
     /// Runs `simgpud`, a command with any of the daemon's options, and returns once it accepts connections.
     ///
-    /// If the command's stderr is piped, the error holds what the daemon said there.
+    /// It listens on a Unix socket, unless the command has a `--listen`. If the command's stderr is piped, the error holds
+    /// what the daemon said there.
     pub fn start(simgpud: &mut Command) -> Result<Self> {
         let program = simgpud.get_program().display().to_string();
         Self::spawn(simgpud)
@@ -53,6 +54,11 @@ impl PrivateDaemon {
         &self.address
     }
 
+    /// The id of its process.
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
+    }
+
     fn spawn(simgpud: &mut Command) -> io::Result<Self> {
         let usual = path::absolute(env::temp_dir()).ok().filter(|path| path.as_os_str().len() <= MAX_TEMP_PATH_BYTES);
         let folder = tempfile::Builder::new()
@@ -61,19 +67,22 @@ impl PrivateDaemon {
             .tempdir_in(usual.unwrap_or("/tmp".into()))?;
         let address = Address::Unix(folder.path().join("socket"));
         let (lifeline, stdin) = UnixStream::pair()?;
-        simgpud.args(["--private", "--listen", &address.to_string()]);
+        if !simgpud.arg("--private").get_args().any(|argument| argument == "--listen") {
+            simgpud.args(["--listen", &address.to_string()]);
+        }
         // In a group of its own, it serves on while the program handles a signal from the terminal.
         let mut child = simgpud.stdin(OwnedFd::from(stdin)).stdout(Stdio::piped()).process_group(0).spawn()?;
         let (stdout, stderr) = (child.stdout.take().expect("it was piped"), child.stderr.take());
-        let daemon = Self { child, lifeline, folder, address, owner: process::id() };
+        let mut daemon = Self { child, lifeline, folder, address, owner: process::id() };
 
         let mut line = String::new();
         BufReader::new(stdout).read_line(&mut line)?;
-        if !line.starts_with(READY_PREFIX) {
+        let Some(address) = line.trim_end().strip_prefix(READY_PREFIX) else {
             daemon.lifeline.shutdown(Shutdown::Both)?;
             let said = stderr.map(io::read_to_string).transpose()?.filter(|said| !said.is_empty());
             return Err(io::Error::other(said.as_deref().map_or("it ended at once", str::trim)));
-        }
+        };
+        daemon.address = address.parse().map_err(io::Error::other)?;
         if let Some(mut stderr) = stderr {
             thread::Builder::new().spawn(move || io::copy(&mut stderr, &mut io::stderr()))?;
         }

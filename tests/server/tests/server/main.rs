@@ -8,6 +8,7 @@ mod faults;
 mod grpcurl;
 mod host_memory;
 mod kernels;
+mod loadtest;
 mod memory;
 mod pools;
 mod process;
