@@ -68,11 +68,11 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
     let mut caches = Caches { rules, near, l2: Cache::new(rules.l2_bytes) };
     let mut halves = [(); 2].map(|()| vec![[Traffic::default(); 2]; paths.len()]);
     let mut warm_loads = Traffic::default();
-    let (mut done, half) = (0, traces.iter().flatten().map(Vec::len).sum::<usize>() / 2);
+    let (mut done, half) = (0, traces.iter().flatten().map(|warp| warp.touches.len()).sum::<usize>() / 2);
 
     for wave in traces.chunks(setting.resident_blocks() as usize) {
         let mut warps: Vec<(usize, &[Touch])> = (wave.iter().enumerate())
-            .flat_map(|(block, trace)| trace.iter().map(move |warp| (block % multiprocessors, &warp[..])))
+            .flat_map(|(block, trace)| trace.iter().map(move |warp| (block % multiprocessors, &warp.touches[..])))
             .collect();
         while !warps.is_empty() {
             warps.retain_mut(|(multiprocessor, touches)| {

@@ -20,8 +20,7 @@ impl Touch {
     const LOCAL: u64 = Touch::MORE << 1;
     const PROBE: u32 = Touch::LOCAL.ilog2() + 1;
 
-    /// `line` has its sectors in its lowest bits.
-    pub fn new(probe: u32, local: bool, more: bool, line: u64) -> Touch {
+    fn new(probe: u32, local: bool, more: bool, line: u64) -> Touch {
         let flags = u64::from(local) * Touch::LOCAL + u64::from(more) * Touch::MORE;
         Touch(u64::from(probe) << Touch::PROBE | flags | (line % Touch::MORE))
     }
@@ -48,25 +47,47 @@ impl Touch {
     }
 }
 
-/// A block's touches, by warp.
-pub type Trace = Vec<Vec<Touch>>;
+/// The first requests of one warp.
+#[derive(Clone, Default)]
+pub struct WarpTrace {
+    pub touches: Vec<Touch>,
+    weight: usize,
+}
+
+impl WarpTrace {
+    /// A scattered request weighs less than its lines, so that a warp of those is followed for long enough to see it
+    /// come back to them.
+    const LINES_PER_WEIGHT: usize = 8;
+
+    /// `lines` have their sectors in their lowest bits.
+    #[inline]
+    pub fn push(&mut self, probe: u32, local: bool, lines: impl ExactSizeIterator<Item = u64>) {
+        let count = lines.len();
+        self.weight += count.div_ceil(WarpTrace::LINES_PER_WEIGHT);
+        self.touches.extend(lines.enumerate().map(|(index, line)| Touch::new(probe, local, index + 1 < count, line)));
+    }
+}
+
+/// A block's, by warp.
+pub type Trace = Vec<WarpTrace>;
 
 pub struct Sample {
-    /// How many touches are kept in all.
+    /// The most weight that is kept.
     budget: usize,
-    /// A warp's trace stops once it has this many, so that the first wave of blocks always fits.
-    pub warp_limit: usize,
+    /// A warp's trace stops at this weight, so that the first wave of blocks always fits.
+    warp_limit: usize,
     /// The first block that is known not to fit.
     cutoff: AtomicU64,
     /// With their weight.
     kept: Mutex<(BTreeMap<u64, Trace>, usize)>,
 }
 
-/// What a warp's trace counts for beyond its touches. It may pass its limit by one request.
-const WARP_OVERHEAD: usize = 2;
+/// What a warp weighs even if it makes no request.
+const WARP_OVERHEAD: usize = 1;
 
+/// A trace may pass its limit by one request.
 fn weight(trace: &Trace, limit: usize) -> usize {
-    trace.iter().map(|warp| warp.len().min(limit) + WARP_OVERHEAD).sum()
+    trace.iter().map(|warp| warp.weight.min(limit) + WARP_OVERHEAD).sum()
 }
 
 impl Sample {
@@ -77,6 +98,11 @@ impl Sample {
 
     pub fn wants(&self, block: u64) -> bool {
         block < self.cutoff.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn wants_more(&self, trace: &WarpTrace) -> bool {
+        trace.weight < self.warp_limit
     }
 
     pub fn add(&self, block: u64, trace: Trace) {
@@ -102,9 +128,11 @@ fn the_same_blocks_are_kept_in_any_order() {
     let kept = |step: u64| {
         let sample = Sample::new(1000, 4);
         for block in (0..101).map(|i| i * step % 101) {
-            sample.add(block, vec![vec![Touch::new(0, false, false, block << 4); 1 + (block * 7 % 50) as usize]]);
+            let mut warp = WarpTrace::default();
+            (0..=block * 7 % 50).for_each(|_| warp.push(0, false, [block << 4].into_iter()));
+            sample.add(block, vec![warp]);
         }
-        sample.take().iter().map(|trace| trace[0][0].line()).collect::<Vec<_>>()
+        sample.take().iter().map(|trace| trace[0].touches[0].line()).collect::<Vec<_>>()
     };
     let in_order = kept(1);
     assert!((20..101).contains(&in_order.len()) && in_order.iter().copied().eq(0..in_order.len() as u64));

@@ -11,7 +11,7 @@ use crate::banks::{Passes, passes};
 use crate::coalesce::{Coalesced, coalesce};
 use crate::memo::Memo;
 use crate::rules::FirstCache;
-use crate::sample::{Touch, Trace};
+use crate::sample::{Trace, WarpTrace};
 use crate::{Counting, LANES, LINE_BYTES, Traffic};
 
 /// How often some instructions were issued.
@@ -97,7 +97,7 @@ impl Watcher for Tally {
         let ([x, y, z], [width, height, _]) = (block.map(u64::from), setting.grid.map(u64::from));
         state.block = x + width * (y + height * z);
         if self.launch.sample.wants(state.block) {
-            state.trace = vec![Vec::new(); setting.warps_per_block as usize];
+            state.trace = vec![WarpTrace::default(); setting.warps_per_block as usize];
         }
     }
 
@@ -203,8 +203,7 @@ impl State {
         requests.traffic.sectors += u64::from(if whole_lines { 4 * cost.transactions } else { cost.sectors });
         if let Some(trace) = open_trace(&mut self.trace, launch, event) {
             let moved = |line: &u64| line.wrapping_add((origin / LINE_BYTES) << 4) | if whole_lines { 0xf } else { 0 };
-            let touch = |(left, line)| Touch::new(event.probe, false, left > 0, moved(line));
-            trace.extend((0..cost.lines().len()).rev().zip(cost.lines()).map(touch));
+            trace.push(event.probe, false, cost.lines().iter().map(moved));
         }
     }
 
@@ -229,8 +228,7 @@ impl State {
         requests.requested_bytes += u64::from(size * event.lanes.count_ones());
         requests.traffic.sectors += lines.iter().map(|line| u64::from((line & 0xf).count_ones())).sum::<u64>();
         if let Some(trace) = open_trace(&mut self.trace, launch, event) {
-            let touch = |(left, &line)| Touch::new(event.probe, true, left > 0, line);
-            trace.extend((0..lines.len()).rev().zip(&lines).map(touch));
+            trace.push(event.probe, true, lines.into_iter());
         }
     }
 
@@ -246,6 +244,6 @@ impl State {
 
 /// The warp's trace, if the sample wants more of it.
 #[inline(always)]
-fn open_trace<'a>(trace: &'a mut Trace, launch: &Counting, event: Event) -> Option<&'a mut Vec<Touch>> {
-    trace.get_mut(event.warp as usize).filter(|trace| trace.len() < launch.sample.warp_limit)
+fn open_trace<'a>(trace: &'a mut Trace, launch: &Counting, event: Event) -> Option<&'a mut WarpTrace> {
+    trace.get_mut(event.warp as usize).filter(|trace| launch.sample.wants_more(trace))
 }
