@@ -65,7 +65,7 @@ fn buffers_copy_within_their_bounds_and_free_themselves() -> Result<()> {
     assert_eq!((a.to_vec().wait()?, b.to_vec().wait()?), (vec![257; 4], vec![1, 2, 9, 4]));
     assert_eq!(code(stream.read(&b, 3, &mut [0; 2]).wait()), CudaCode::InvalidValue);
     assert_eq!(code(b.write(&[1]).wait()), CudaCode::InvalidValue);
-    assert_eq!(device.alloc::<u8>(0).wait()?.to_vec().wait()?, []);
+    assert_eq!(device.alloc::<u8>(0).wait()?.to_vec().wait()?, [0_u8; 0]);
 
     let most = device.properties().total_memory_bytes as usize / 3 * 2;
     let large = device.alloc::<u8>(most).wait()?;

@@ -1,5 +1,6 @@
 //! The profiler's results, added up.
 
+#[cfg(feature = "json")]
 mod json;
 mod verdict;
 
