@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use simgpu_abi::{Dim3, Effort, Fault, Isa, KernelSpec, LaunchConfig, Tuning};
+use simgpu_abi::{Dim3, Effort, Fault, Isa, KernelSpec, LaunchConfig, Tuning, Watch};
 use simgpu_engine::simt::{Grid, Kernel, Progress};
 use simgpu_ir::Module;
+use simgpu_model::{Banks, Coalescing, Counting, Rules, Setting};
 
 use crate::Result;
 use crate::host::TestHost;
@@ -77,22 +78,44 @@ impl Target for Backend {
     }
 
     fn launch(&self, units: &[&str], launch: &Launch) -> Result<Outcome> {
-        self.run(&simgpu_ptx::load(&units.iter().map(|unit| unit.as_bytes()).collect::<Vec<_>>())?, launch)
+        let watch = if let Backend::Jit(tuning) = self { tuning.watch } else { Watch::NONE };
+        self.run(&simgpu_ptx::load_for(&units.iter().map(|unit| unit.as_bytes()).collect::<Vec<_>>(), watch)?, launch)
     }
 }
 
 const fn jit(lanes: u32, general: bool, isa: Isa, effort: Effort) -> Backend {
-    Backend::Jit(Tuning { effort, isa, lanes: Some(lanes), general, watch: simgpu_abi::Watch::NONE })
+    Backend::Jit(Tuning { effort, isa, lanes: Some(lanes), general, watch: Watch::NONE })
+}
+
+/// The profiler's probes must change no result, and its model must take whatever they report.
+const COUNTED: Tuning = Tuning {
+    effort: Effort::Quick,
+    isa: Isa::Native,
+    lanes: None,
+    general: false,
+    watch: Watch { counts: true, checks: false },
+};
+
+/// A GF100 with four multiprocessors.
+fn counting(kernel: &Kernel, launch: &Launch) -> Arc<Counting> {
+    let (coalescing, banks) = (Coalescing::Lines, Banks::Fermi);
+    let rules =
+        Rules { capability: 20, coalescing, banks, l1_bytes: 16 << 10, texture_bytes: 12 << 10, l2_bytes: 64 << 10 };
+    let warps_per_block = launch.block.iter().product::<u32>().div_ceil(simgpu_abi::WARP);
+    let setting =
+        Setting { rules, multiprocessors: 4, occupancy: Default::default(), grid: launch.grid, warps_per_block };
+    Counting::new(kernel.probes().clone(), setting)
 }
 
 impl Backend {
     /// Each choice of the JIT is made both ways, and in both forms.
-    pub const JITS: [(&str, Backend); 5] = [
+    pub const JITS: [(&str, Backend); 6] = [
         ("fast32", jit(32, false, Isa::Native, Effort::Full)),
         ("fast64-avx2-quick", jit(64, false, Isa::Avx2, Effort::Quick)),
         ("general32-avx2-quick", jit(32, true, Isa::Avx2, Effort::Quick)),
         ("general64-quick", jit(64, true, Isa::Native, Effort::Quick)),
         ("general64-avx2", jit(64, true, Isa::Avx2, Effort::Full)),
+        ("counted", Backend::Jit(COUNTED)),
     ];
 
     pub fn run(self, module: &Module, launch: &Launch) -> Result<Outcome> {
@@ -136,7 +159,14 @@ impl Backend {
                 let artifact = simgpu_jit::compile(module, &spec)?;
                 // SAFETY: the JIT has just made this artifact, for this CPU.
                 let code = unsafe { Kernel::load(artifact) }?;
-                finish(&Grid::new(code, config, host.clone(), WORKERS), time)?
+                let counting = tuning.watch.counts.then(|| counting(&code, launch));
+                let observers = counting.iter().map(|counting| counting.clone() as _).collect();
+                let fault = finish(&Grid::new(code, config, host.clone(), WORKERS).observed_by(observers), time)?;
+                if let Some(counting) = counting.filter(|_| fault.is_none()) {
+                    let counters = counting.finish().profile().counters.unwrap_or_default();
+                    assert!(counters.not_predicated_off_thread_inst_executed <= counters.thread_inst_executed);
+                }
+                fault
             }
         };
         let arguments = addresses.into_iter().map(|(address, size)| host.read(address, size)).collect();

@@ -18,7 +18,7 @@ use fastrand::Rng;
 use simgpu_abi::{Dim3, FaultKind};
 
 use crate::element::Element;
-use crate::{Argument, Backend, Failure, Launch, Result};
+use crate::{Argument, Backend, Failure, Launch, Result, Target};
 
 /// Adds a line of PTX.
 macro_rules! emit {
@@ -168,7 +168,7 @@ pub fn check(seed: u64, backends: &[Backend]) -> Result<()> {
 impl Sample {
     /// The arguments afterwards, or `None` if an access faults.
     fn run(&self, backend: Backend) -> Result<Option<Vec<Vec<u8>>>> {
-        let outcome = backend.run(&simgpu_ptx::load(&[self.ptx.as_bytes()])?, &self.launch)?;
+        let outcome = backend.launch(&[&self.ptx], &self.launch)?;
         match outcome.fault.as_ref().map(|fault| &fault.kind) {
             Some(FaultKind::OutOfBounds(_) | FaultKind::Misaligned(_)) => Ok(None),
             _ => outcome.finished().map(Some),
