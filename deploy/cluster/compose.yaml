@@ -84,7 +84,7 @@ services:
     volumes:
       - jobs:/var/lib/postgresql/data
       - database:/etc/simgpu/database:ro
-    tmpfs: [/tmp, "/run/postgresql:mode=1777"]
+    tmpfs: [/tmp, "/run/postgresql:uid=999,gid=999"]
     healthcheck:
       # While it makes its database it listens only on its socket.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=simgpu]

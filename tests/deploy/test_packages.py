@@ -9,6 +9,7 @@ from images import STAND_INS, Images
 from programs import ROOT, SAXPY_IS_RIGHT, attempt, docker, eventually, make, run
 
 INSTALL = "apt-get install -y --no-install-recommends"
+LISTENING = "systemctl is-active simgpud && bash -c '</dev/tcp/127.0.0.1/50051'"
 # Gives systemd the container's own part of the control groups, which Docker mounts read-only.
 BOOT = "umount -R /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec /usr/lib/systemd/systemd"
 
@@ -23,7 +24,7 @@ def packages(tmp_path_factory):
 def test_the_wheel_runs_saxpy_in_a_new_virtual_environment(packages, tmp_path):
     (wheel,) = packages.glob("*.whl")
     run(sys.executable, "-m", "venv", tmp_path)
-    run(tmp_path / "bin/pip", "install", wheel)
+    run(tmp_path / "bin/python", "-I", "-m", "pip", "install", wheel)
     assert run(tmp_path / "bin/python", "-I", ROOT / "examples/saxpy.py") == SAXPY_IS_RIGHT
 
 
@@ -38,6 +39,7 @@ def debian(base_images, packages, saxpy, name):
     )
     try:
         docker("cp", deb, f"{container}:/simgpu.deb")
+        docker("cp", ROOT / "examples", f"{container}:/examples")
         docker("cp", saxpy, f"{container}:/saxpy")
         docker("exec", container, "sh", "-c", f"chmod 755 /saxpy && apt-get update && {INSTALL} /simgpu.deb")
         yield lambda script, user="root", how=run: how(
@@ -53,15 +55,16 @@ def test_the_deb_installs_in_a_clean_debian_and_runs_saxpy(debian):
 
 def test_its_service_runs_saxpy_under_systemd_until_it_is_purged(debian):
     def wait_for_service():
-        eventually(lambda: debian("simgpu smi", how=attempt).stderr.count("cannot connect") == 0, "the service")
+        eventually(lambda: debian(LISTENING, how=attempt).returncode == 0, "the service")
 
     debian(f"{INSTALL} systemd && echo >/boot/now")
     wait_for_service()
-    debian("systemd-analyze verify simgpud.service && systemd-analyze security --threshold=15 simgpud.service")
+    debian("systemd-analyze verify simgpud.service && systemd-analyze security --offline=true --threshold=15 simgpud.service")
     through_service = "simgpu run --server=127.0.0.1:50051 /saxpy"
     assert debian(through_service, "nobody") == SAXPY_IS_RIGHT
     assert json.loads(debian("simgpu smi --json", "nobody"))["tenant"] == "uid:65534"
-    assert debian("ls /var/cache/simgpu/*") and debian("ls /var/lib/simgpu/jobs.sqlite")
+    assert debian("ls /var/cache/simgpu/*")
+    debian("simgpu job submit --wait /examples/job/saxpy.toml && test -s /var/lib/simgpu/jobs.sqlite")
 
     token = debian("simgpud --config /etc/simgpu/simgpud.toml token create ci")
     assert "needs a token" in debian(through_service, "nobody", attempt).stderr
