@@ -107,14 +107,15 @@ def test_a_session_resumes_on_its_node_while_that_drains_and_the_proxy_restarts(
         array = session.device().upload(values)
         node = cluster.node_of("held")
         docker("kill", "--signal=TERM", compose.container(node))
-        eventually(lambda: attempt("docker", "exec", compose.container(node), "simgpud", "ready").returncode, "a drain")
-        for _ in range(2):
-            docker("restart", compose.container("proxy"))
-            assert np.array_equal(array.numpy(), values)
+        draining = f'haproxy_server_status{{server="{node}", state="NOLB"}} == 1'
+        eventually(lambda: cluster.prometheus("query", query=draining)["result"], "the proxy to see the drain")
         with ExitStack() as stack:
             for _ in range(6):
                 workload.check_session(stack.enter_context(cluster.connect()))
             assert cluster.labels_on(node) == ["held"]
+        for _ in range(2):
+            docker("restart", compose.container("proxy"))
+            assert np.array_equal(array.numpy(), values)
     assert docker("wait", compose.container(node), timeout=60) == "0"
 
 
