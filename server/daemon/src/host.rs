@@ -7,7 +7,7 @@ use simgpu_proto::CudaCode;
 use simgpu_proto::files::Size;
 use tokio::sync::Notify;
 
-use crate::meter::{Meter, Shortage};
+use crate::meter::{Charge, Meter, Shortage};
 use crate::metrics;
 
 pub struct Host {
@@ -33,14 +33,28 @@ impl Host {
         self.memory.used() > self.memory.limit.saturating_add(self.memory.limit / 8)
     }
 
-    /// Called when what is counted has grown unasked.
-    pub fn check(&self) {
-        if self.is_overrun() {
-            self.overrun.notify_one();
-        }
-    }
-
     pub async fn overrun(&self) {
         self.overrun.notified().await;
+    }
+}
+
+/// Memory that a session has taken without asking. It counts whether or not there is room.
+pub struct Excess(Charge, Arc<Host>);
+
+impl Excess {
+    pub fn new(host: &Arc<Host>) -> Self {
+        Self(Charge::on([&host.memory]), host.clone())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.amount()
+    }
+
+    pub fn set(&mut self, bytes: u64) {
+        let grew = bytes > self.bytes();
+        self.0.set(bytes);
+        if grew && self.1.is_overrun() {
+            self.1.overrun.notify_one();
+        }
     }
 }

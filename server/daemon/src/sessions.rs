@@ -54,7 +54,7 @@ impl Sessions {
         let facilities = Facilities {
             engine: Program::find(simgpu_ipc::engine::PROGRAM)?,
             compiler: Arc::new(Compiler::new(settings)?),
-            host: Host::new(settings.host_memory),
+            host: Arc::new(Host::new(settings.host_memory)),
             scheduler: Scheduler::start(settings.workers)?,
             workers: settings.workers,
             hardware_bounds: settings.hardware_bounds,
@@ -216,7 +216,7 @@ impl Sessions {
             while let Some((excess, session)) = sessions.pop().filter(|_| host.is_overrun()) {
                 let why = format!(
                     "the server is out of host memory, and ended this session, which took {} beyond its allocations: \
-                     for local memory, queued work, managed memory or compiling",
+                     for local memory, queued work, unread answers, managed memory or compiling",
                     Size(excess)
                 );
                 session.end(Error { sticky: true, ..CudaCode::MemoryAllocation.error(why) });

@@ -1,12 +1,12 @@
 //! Stands before a service. It refuses a stranger before any of the request is read, and bounds what a tenant's
-//! requests take of the daemon's memory.
+//! requests and unread answers take of the daemon's memory.
 
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 use simgpu_proto::{Bytes, Error};
@@ -18,7 +18,7 @@ use tower::Service;
 
 use super::{Access, Peer};
 use crate::lock;
-use crate::meter::Charge;
+use crate::meter::{Charge, Meter};
 
 /// Each gRPC message follows a flag and a big-endian length.
 const PREFIX_BYTES: usize = 5;
@@ -46,11 +46,19 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let answer = self.admit(request).map(|request| (request.body().held.clone(), self.service.call(request)));
+        let call = self.admit(request).map(|request| {
+            let Metered { held, session_stream, .. } = request.body();
+            (held.clone(), *session_stream, self.service.call(request))
+        });
         Box::pin(async move {
-            match answer {
+            match call {
+                // The session's mailbox counts what it has not sent.
+                Ok((_held, true, answer)) => answer.await,
                 // A plain RPC keeps its request until it answers.
-                Ok((_held, answer)) => answer.await,
+                Ok((held, false, answer)) => Ok(answer.await?.map(|body| {
+                    lock(&held.message).set(0);
+                    Body::new(Answer { body, held })
+                })),
                 Err(error) => Ok(Status::from(error).into_http()),
             }
         })
@@ -64,6 +72,7 @@ impl<S> Gate<S> {
         let held = Held {
             _call: Charge::take(1, [&caller.tenant.calls])?,
             message: Mutex::new(Charge::on([&caller.tenant.request_bytes])),
+            meter: caller.tenant.request_bytes.clone(),
         };
         request.extensions_mut().insert(caller);
         let session_stream = request.uri().path().ends_with("/Attach");
@@ -75,6 +84,50 @@ struct Held {
     _call: Charge,
     /// The size of the latest message.
     message: Mutex<Charge>,
+    meter: Arc<Meter>,
+}
+
+/// A response's body, of which each piece is charged for until HTTP/2 has sent it.
+struct Answer {
+    body: Body,
+    held: Arc<Held>,
+}
+
+struct Unsent {
+    data: Bytes,
+    _charge: Charge,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+impl http_body::Body for Answer {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let data = match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()?.map(Frame::into_data) {
+            Some(Ok(data)) => data,
+            Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
+            None => return Poll::Ready(None),
+        };
+        Poll::Ready(Some(Ok(match Charge::take(data.len() as u64, [&self.held.meter]) {
+            Ok(_charge) => Frame::data(Bytes::from_owner(Unsent { data, _charge })),
+            Err(error) => {
+                let mut trailers = HeaderMap::new();
+                Status::from(error).add_header(&mut trailers)?;
+                self.body = Body::empty();
+                Frame::trailers(trailers)
+            }
+        })))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
 }
 
 /// A request's body, of which each message is charged for as its length goes by.

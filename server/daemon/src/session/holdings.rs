@@ -2,12 +2,13 @@
 
 use std::convert::Infallible;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use simgpu_ipc::engine::Grant;
 use simgpu_proto::{Error, v1};
 
 use super::Session;
-use crate::host::Host;
+use crate::host::{Excess, Host};
 use crate::lock;
 use crate::meter::Charge;
 use crate::pools::{Seat, Share};
@@ -35,7 +36,7 @@ pub struct Holdings {
     _admission: Admission,
     pinned: Charge,
     /// What its processes have been seen to take beyond the rest.
-    excess: Charge,
+    excess: Excess,
     /// What the engine shares with the client, if anything.
     pub shared_file: Option<OwnedFd>,
     /// Last, so that the next session on an exclusive device finds all else given back.
@@ -48,12 +49,12 @@ impl Holdings {
         seats: Vec<Seat>,
         shared_file: Option<OwnedFd>,
         tenant: &Tenant,
-        host: &Host,
+        host: &Arc<Host>,
     ) -> Self {
         Self {
             _admission: admission,
             pinned: Charge::on([&tenant.device_memory, &host.memory]),
-            excess: Charge::on([&host.memory]),
+            excess: Excess::new(host),
             shared_file,
             shares: seats.into_iter().map(|seat| Share::new(seat, &tenant.device_memory, &host.memory)).collect(),
         }
@@ -132,7 +133,6 @@ impl Session {
             holdings.excess.set(resident.engine.saturating_sub(granted) + resident.compilers);
             Ok(())
         });
-        self.facilities.host.check();
     }
 
     /// Does so whenever the scheduler sees a change, for ever.
@@ -145,6 +145,6 @@ impl Session {
     }
 
     pub fn excess_bytes(&self) -> u64 {
-        self.with_holdings(|holdings| Ok(holdings.excess.amount())).unwrap_or(0)
+        self.with_holdings(|holdings| Ok(holdings.excess.bytes())).unwrap_or(0) + self.mailbox.held_bytes()
     }
 }

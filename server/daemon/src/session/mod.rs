@@ -38,7 +38,7 @@ const ATTACH_TIME: Duration = Duration::from_secs(10);
 pub struct Facilities {
     pub engine: Program,
     pub compiler: Arc<Compiler>,
-    pub host: Host,
+    pub host: Arc<Host>,
     pub scheduler: Scheduler,
     pub workers: u32,
     pub hardware_bounds: bool,
@@ -95,7 +95,7 @@ impl Session {
             label,
             opened,
             limit,
-            mailbox: Mailbox::default(),
+            mailbox: Mailbox::new(&facilities.host),
             holdings: Mutex::new(Some(holdings)),
             link: Default::default(),
             congested: watch::Sender::new(false),

@@ -4,6 +4,8 @@ use simgpu_proto::v1::gpu_service_client::GpuServiceClient as Rpc;
 use simgpu_proto::v1::*;
 use simgpu_server_tests::{Client, Daemon, KERNELS, eventually};
 
+use tonic::transport::Endpoint;
+
 use crate::{assert_fails, assert_serves};
 
 const MIB: u64 = 1 << 20;
@@ -101,4 +103,40 @@ fn a_tenants_requests_take_only_so_much_of_the_daemon() {
         calls.join_next().await.unwrap().unwrap()
     });
     assert_fails(refusal.map_err(Error::from), DevicesUnavailable, &["request_bytes"]);
+}
+
+#[test]
+fn answers_that_a_tenant_does_not_read_take_only_so_much_of_the_daemon() {
+    let daemon = Daemon::service("host_memory = '1 GiB'", &[]);
+    // A window of one byte leaves every answer with the daemon.
+    let endpoint = Endpoint::from_shared(format!("http://{}", daemon.address)).unwrap();
+    let mut owner = daemon.connect_as("ci").open(&[]).unwrap();
+    let address = owner.rpc(Rpc::malloc, MallocRequest { device: 0, bytes: 2 * MIB, kind: 0 }).unwrap().address;
+    let read = MemcpyFromDeviceRequest { address, bytes: 2 * MIB, ..Default::default() };
+    let refusal = owner.wait(async {
+        let channel = endpoint.initial_stream_window_size(1).connect().await.unwrap();
+        let mut calls = tokio::task::JoinSet::new();
+        for _ in 0..140 {
+            let (mut rpc, request) = (Rpc::new(channel.clone()), owner.request(read));
+            calls.spawn(async move { rpc.memcpy_from_device(request).await.map(drop) });
+        }
+        calls.join_next().await.unwrap().unwrap()
+    });
+    assert_fails(refusal.map_err(Error::from), DevicesUnavailable, &["request_bytes"]);
+    assert_serves(&mut daemon.client_as("class"));
+}
+
+#[test]
+fn what_a_session_keeps_for_a_client_that_does_not_read_counts_against_the_budget() {
+    let daemon = Daemon::start(&[]);
+    let (mut client, watcher) = (daemon.client(), daemon.connect());
+    let used = || watcher.status().node.unwrap().host_used_bytes;
+    let address = client.malloc(64 * MIB);
+    let read = |piece| MemcpyFromDeviceRequest { address: address + piece * MIB, bytes: MIB, ..Default::default() };
+    let before = used();
+    let last = (0..64).map(|piece| client.send(read(piece))).last().unwrap();
+    client.read_until(|client| !client.replies.is_empty()).unwrap();
+    eventually("the unread answers count", || used() >= before + MIB);
+    client.wait(last).unwrap();
+    eventually("they count no longer", || used() < before + MIB);
 }

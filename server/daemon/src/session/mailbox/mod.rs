@@ -4,7 +4,7 @@ mod slots;
 mod stream;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use prost::Message;
@@ -15,6 +15,7 @@ use tokio::sync::{Notify, oneshot};
 
 use self::slots::Slots;
 use self::stream::Stream;
+use crate::host::{Excess, Host};
 use crate::lock;
 
 /// How much output, and how many notices of all kinds, are kept for a session with no stream.
@@ -23,9 +24,10 @@ const KEPT_NOTICES: usize = 4096;
 /// No notice from a sound engine is larger.
 const MAX_NOTICE_BYTES: usize = 512 << 10;
 
-#[derive(Default)]
 pub struct Mailbox {
     state: Mutex<State>,
+    /// What is kept for a client that has not read it, or may ask for it again.
+    held: Mutex<Excess>,
     /// Held while reading a stream, so that the next one's commands come after the last of its own.
     pub reader: tokio::sync::Mutex<()>,
     /// The stream has come or gone, or has room again.
@@ -68,6 +70,15 @@ impl Drop for Caller<'_> {
 }
 
 impl Mailbox {
+    pub fn new(host: &Arc<Host>) -> Self {
+        let (state, reader, changed) = Default::default();
+        Self { state, held: Mutex::new(Excess::new(host)), reader, changed }
+    }
+
+    pub fn held_bytes(&self) -> u64 {
+        lock(&self.held).bytes()
+    }
+
     /// Starts a stream, as [`Stream::attach`] does, and gives its number.
     pub fn attach(&self, attempt: Option<u64>, received: u64) -> Result<u64, Error> {
         self.change(|state| {
@@ -155,8 +166,7 @@ impl Mailbox {
         if messages.is_empty() {
             return;
         }
-        let full = {
-            let mut state = lock(&self.state);
+        let full = self.with_state(|state| {
             if state.stream.attempt > 0 && !state.closed {
                 state.stream.push(messages);
             } else {
@@ -167,31 +177,40 @@ impl Mailbox {
                 }
             }
             state.stream.is_full()
-        };
+        });
         if full {
             self.until(|state| state.closed || !state.stream.is_full()).await;
         }
     }
 
     pub fn take_notices(&self) -> Vec<Notice> {
-        lock(&self.state).take_notices()
+        self.with_state(State::take_notices)
+    }
+
+    fn with_state<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let outcome = change(&mut state);
+        let answers: usize = state.slots.iter().flatten().map(|slot| slot.bytes).sum();
+        lock(&self.held).set((state.stream.bytes + state.kept_bytes + answers) as u64);
+        outcome
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let outcome = change(&mut lock(&self.state));
+        let outcome = self.with_state(change);
         self.changed.notify_waiters();
         outcome
     }
 
     /// Like [`Mailbox::change`], for what happens with every batch: it wakes nobody unless room has been made.
     fn making_room<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.state);
-        let was_full = state.stream.is_full();
-        let outcome = change(&mut state);
-        if was_full && !state.stream.is_full() {
-            self.changed.notify_waiters();
-        }
-        outcome
+        self.with_state(|state| {
+            let was_full = state.stream.is_full();
+            let outcome = change(state);
+            if was_full && !state.stream.is_full() {
+                self.changed.notify_waiters();
+            }
+            outcome
+        })
     }
 
     async fn until(&self, condition: impl Fn(&State) -> bool) {

@@ -10,13 +10,19 @@ use simgpu_proto::{CALL_METADATA, CudaCode, Error};
 use tokio::sync::watch;
 use tonic::metadata::MetadataMap;
 
-use crate::lock;
 use crate::session::Session;
 
 type Outcome = Result<Option<Response>, Error>;
 
-/// The number of each slot's latest call, and its outcome once it has one.
-pub(super) type Slots = [Option<(u64, watch::Receiver<Option<Outcome>>)>; CALL_SLOTS];
+/// A slot's latest call.
+pub(super) struct Slot {
+    number: u64,
+    outcome: watch::Receiver<Option<Outcome>>,
+    /// Of its request and then of its answer.
+    pub bytes: usize,
+}
+
+pub(super) type Slots = [Option<Slot>; CALL_SLOTS];
 
 impl Session {
     /// Runs a plain RPC's command, unless its metadata says that it is one which has been run.
@@ -28,28 +34,34 @@ impl Session {
             CudaCode::InvalidValue.error(format!("`{CALL_METADATA}` is SLOT.NUMBER, with a slot below {CALL_SLOTS}"))
         })?;
 
-        let mut outcome = {
-            let latest = &mut lock(&self.mailbox.state).slots[slot];
-            match latest.as_ref().map(|(latest, outcome)| (number.cmp(latest), outcome)) {
-                Some((Ordering::Less, _)) => return Err(CudaCode::IllegalState.error("a later call has had this slot")),
-                Some((Ordering::Equal, outcome)) => outcome.clone(),
-                _ => latest.insert((number, self.start_call(request))).1.clone(),
+        let mut outcome = self.mailbox.with_state(|state| {
+            let latest = &mut state.slots[slot];
+            match latest.as_ref().map(|latest| (number.cmp(&latest.number), &latest.outcome)) {
+                Some((Ordering::Less, _)) => Err(CudaCode::IllegalState.error("a later call has had this slot")),
+                Some((Ordering::Equal, outcome)) => Ok(outcome.clone()),
+                _ => Ok(latest.insert(self.start_call(slot, number, request)).outcome.clone()),
             }
-        };
+        })?;
         let outcome = outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         // Its task stops early only with the session.
         outcome.unwrap_or_else(|| self.check().map(|()| None))
     }
 
     /// The call outlives its connection, for as long as anybody could ask for its outcome.
-    fn start_call(self: &Arc<Self>, request: Request) -> watch::Receiver<Option<Outcome>> {
-        let (sender, receiver) = watch::channel(None);
+    fn start_call(self: &Arc<Self>, slot: usize, number: u64, request: Request) -> Slot {
+        let ((sender, outcome), bytes) = (watch::channel(None), request.encoded_len());
         self.spawn(|session| async move {
-            tokio::select! {
-                outcome = session.call(request) => drop(sender.send_replace(Some(outcome))),
-                () = sender.closed() => {}
-            }
+            let outcome = tokio::select! {
+                outcome = session.call(request) => outcome,
+                () = sender.closed() => return,
+            };
+            session.mailbox.with_state(|state| {
+                if let Some(kept) = state.slots[slot].as_mut().filter(|kept| kept.number == number) {
+                    kept.bytes = outcome.iter().flatten().map(Response::encoded_len).sum();
+                }
+            });
+            sender.send_replace(Some(outcome));
         });
-        receiver
+        Slot { number, outcome, bytes }
     }
 }

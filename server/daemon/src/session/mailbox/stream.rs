@@ -25,7 +25,7 @@ pub(super) struct Stream {
     pub attempt: u64,
     /// Each with its weight. The first has the number `first`, and the next to be sent has `next`.
     batches: VecDeque<(AttachResponse, usize)>,
-    bytes: usize,
+    pub bytes: usize,
     first: u64,
     next: u64,
     /// How much has been queued since the client was last asked for its count.
