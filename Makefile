@@ -7,6 +7,7 @@
 # make lint               rustfmt, clippy, ruff and mypy
 # make install            install under PREFIX
 # make package            write a .deb and the Python wheel to PACKAGES
+# make bench-interfaces   time each feature through each interface, along each of ROUTES, and how costs grow
 # make bench              time simgpu against the OpenCL runtimes for CPUs; BENCH holds options for bench/compare
 #
 # Each installs what it lacks, through scripts/setup. PROFILE=dev gives a quicker build of slower programs.
@@ -14,6 +15,7 @@
 PREFIX ?= /usr/local
 PROFILE ?= release
 BENCH ?= --rounds 3
+ROUTES ?= unix tcp distant
 CARGO_TARGET_DIR ?= target
 PACKAGES ?= $(CARGO_TARGET_DIR)/packages
 SIMGPU_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/simgpu-tools
@@ -24,7 +26,7 @@ cuda13 = $(SIMGPU_TOOLS)/cuda13/nvidia/cu13
 # The shell does not expand the tilde of PREFIX=~/dir in quotes.
 root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
 
-.PHONY: build demo test test-from-source conformance conformance-quick tables lint install package bench
+.PHONY: build demo test test-from-source conformance conformance-quick tables lint install package bench bench-interfaces
 
 build:
 	@scripts/setup build
@@ -83,7 +85,7 @@ lint:
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \
-		client/python/package client/python/times.py examples/*.py
+		client/python/package bench/interfaces/python.py examples/*.py
 
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"
@@ -106,3 +108,17 @@ bench: build
 	[ -d "$${GPU_BENCH_CACHE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/gpu-bench}/peers/intel" ] || bench/setup-peers
 	PATH="$$PATH:$${CUDA_HOME:-/usr/local/cuda}/bin:$(cuda13)/bin" \
 	bench/compare --launcher "'$(abspath $(built))/simgpu' run --" $(BENCH)
+
+clients = $(built)/interfaces
+
+bench-interfaces: build
+	@scripts/setup python
+	cargo build --locked --profile $(PROFILE) --workspace --lib --bins --example interfaces
+	mkdir -p "$(clients)"
+	cp -r client/python/package/simgpu "$(clients)"
+	cp "$(built)/libsimgpu_python.so" "$(clients)/simgpu/_native.abi3.so"
+	for name in runtime driver growth; do PATH="$$PATH:$(cuda13)/bin" \
+		"$(built)/simgpu" run -- nvcc -O2 bench/interfaces/$$name.cu -lcuda -o "$(clients)/$$name" || exit; done
+	PYTHONPATH="$(clients):$(SIMGPU_TOOLS)/python" "$(built)/examples/interfaces" $(ROUTES) \
+		"libcudart=$(clients)/runtime" "libcuda=$(clients)/driver" "Python SDK=python3 bench/interfaces/python.py"
+	SIMGPU_CACHE_MIB=0 "$(built)/simgpu" run -- "$(clients)/growth"
