@@ -96,7 +96,7 @@ pub fn growth(samples: &[Sample]) -> Vec<Growth> {
             let mut values: Vec<_> = samples.iter().map(measure).collect();
             *values.select_nth_unstable(fifth / 2).1
         };
-        let peak = samples.iter().map(measure).max()?;
+        let peak = samples.iter().map(measure).max().filter(|_| samples.len() > 1)?;
         let (early, late) = (median(&samples[..fifth]), median(&samples[samples.len() - fifth..]));
         Some(Growth { what, bytes, early, late, peak, percent: 100.0 * (late as f64 / early.max(1) as f64 - 1.0) })
     };

@@ -52,7 +52,8 @@ pub fn judge(scenario: &Scenario, report: &Report) -> Vec<Verdict> {
     hold("fairness", limits.min_fairness.map(Limit::AtLeast), report.fairness, |index| format!("{index:.3}"));
     let growth = report.growth.iter().map(|growth| growth.percent).reduce(f64::max);
     hold("growth", limits.max_growth_percent.map(Limit::AtMost), growth, |percent| format!("{percent:.1}%"));
-    let each = report.growth.first().map(|memory| memory.peak as f64 / scenario.clients() as f64);
+    let peak = report.resources.iter().map(|sample| sample.memory_bytes).max();
+    let each = peak.map(|peak| peak as f64 / scenario.clients() as f64);
     let most = limits.max_memory_per_client.map(|size| Limit::AtMost(size.0 as f64));
     hold("memory per client", most, each, |bytes| Size(bytes as u64).to_string());
     verdicts
