@@ -15,8 +15,7 @@ pub struct Passes {
 
 pub fn passes(banks: Banks, kind: AccessKind, request: Request) -> Passes {
     let (size, words) = (request.size, request.size.div_ceil(4));
-    let narrow = |word: u64| (word % 32, word / 32);
-    let each = |width: u32, place: fn(u64) -> (u64, u64)| request.groups(width).map(move |group| busiest(group, place));
+    let each = |width: u32| request.groups(width).map(move |group| busiest(group, banks));
     let sum = |degrees: &mut dyn Iterator<Item = u32>| degrees.fold((0, 0), |(all, least), one| (all + one, least + 1));
     let (all, least) = match banks {
         // Wider accesses are split into words.
@@ -26,28 +25,50 @@ pub fn passes(banks: Banks, kind: AccessKind, request: Request) -> Passes {
         }
         Banks::Fermi if size == 16 => {
             let quarters = request.groups(8).count() as u32;
-            let degree = each(8, narrow).max().unwrap_or(0);
+            let degree = each(8).max().unwrap_or(0);
             // The guide makes this one more pass. Benchmarks measure half as long again as without conflicts.
             (quarters * degree + quarters.div_ceil(2), quarters + quarters.div_ceil(2))
         }
-        Banks::Fermi | Banks::Maxwell => sum(&mut each((32 / words).max(1), narrow)),
-        Banks::Kepler { wide } => {
-            let place = if wide { |word| (word / 2 % 32, word / 64) } else { |word| (word % 32, word / 64) };
-            sum(&mut each((64 / words).min(32), place))
-        }
+        Banks::Fermi | Banks::Maxwell => sum(&mut each((32 / words).max(1))),
+        Banks::Kepler { .. } => sum(&mut each((64 / words).clamp(1, 32))),
     };
     Passes { all, conflicts: all - least, repeats: if kind == AccessKind::Atomic { request.repeats().1 } else { 1 } }
 }
 
-/// The most rows that are wanted of one bank, given each word's bank and row.
-fn busiest(group: Request, place: fn(u64) -> (u64, u64)) -> u32 {
-    let (mut counts, mut last_rows) = ([0; 32], [u64::MAX; 32]);
+/// The same for the usual request, which lies within one turn of the banks from its first lane and so has no conflict.
+#[inline(always)]
+pub fn passes_if_compact(banks: Banks, addresses: &[u32; LANES], lanes: u32, size: u32) -> Option<Passes> {
+    let first = addresses[lanes.trailing_zeros() as usize % LANES] & !3;
+    let distance = |lane: usize| if lanes & 1 << lane != 0 { addresses[lane].wrapping_sub(first) } else { 0 };
+    let groups =
+        |width: u32| (0..32 / width).filter(|group| lanes >> (group * width) << (32 - width) != 0).count() as u32;
+    let all = match (banks, size) {
+        (Banks::Sixteen, _) => return None,
+        (_, ..=4) | (Banks::Kepler { .. }, 8) => 1,
+        (_, 8) | (Banks::Kepler { .. }, 16) => groups(16),
+        (Banks::Fermi, 16) => groups(8) + groups(8).div_ceil(2),
+        (_, 16) => groups(8),
+        _ => return None,
+    };
+    ((0..LANES).map(distance).fold(0, |any, distance| any | distance) < 128).then_some(Passes {
+        all,
+        conflicts: 0,
+        repeats: 1,
+    })
+}
+
+/// The most rows that are wanted of one bank.
+fn busiest(group: Request, banks: Banks) -> u32 {
     // An aligned access of several words conflicts in all its banks alike, so its first will do.
-    for address in group.sorted(&mut [0; LANES]) {
-        let (bank, row) = place(address / 4);
-        counts[bank as usize] += u32::from(std::mem::replace(&mut last_rows[bank as usize], row) != row);
-    }
-    counts.into_iter().max().unwrap_or(0)
+    let (word_shift, row_shift) = match banks {
+        Banks::Kepler { wide } => (2 + u32::from(wide), 8),
+        _ => (2, 7),
+    };
+    let bank = |address: u64| (address >> word_shift) % 32;
+    let mut rows = [0u8; 32];
+    let cells = group.distinct(|address| (address >> row_shift) << 5 | bank(address));
+    cells.active().for_each(|(_, address)| rows[bank(address) as usize] += 1);
+    rows.into_iter().max().unwrap_or(0).into()
 }
 
 /// On 1.x each pass serves one address from each bank, and gives one word to all its readers.
@@ -86,6 +107,26 @@ mod tests {
         }
         let kepler = Banks::Kepler { wide: false };
         assert_eq!([1, 2, 32, 33].map(|stride| strided(kepler, 4, stride)), [1, 1, 16, 1]);
+    }
+
+    #[test]
+    fn the_short_cut_agrees_with_the_rules() {
+        let all = [Banks::Fermi, Banks::Kepler { wide: false }, Banks::Kepler { wide: true }, Banks::Maxwell];
+        let mut compact = 0;
+        for case in 0..20_000u32 {
+            let random =
+                |salt: u32, below: u32| ((case + 1).wrapping_mul(0x9e37_79b9 + 2 * salt * 0x0123_4567) >> 16) % below;
+            let (banks, size) = (all[random(0, 4) as usize], 1 << random(1, 5));
+            let lanes = [u32::MAX, 0xffff, 0x0ff0_0000, 0x8000_0101][random(2, 4) as usize];
+            let addresses =
+                std::array::from_fn(|lane| size * (random(3, 99) + lane as u32 * random(4, 3) / (1 + random(5, 8))));
+            let request = Request { addresses: &addresses.map(u64::from), lanes, size };
+            if let Some(quick) = passes_if_compact(banks, &addresses, lanes, size) {
+                assert_eq!(quick, passes(banks, AccessKind::Read, request), "{banks:?} {lanes:x} {addresses:?}");
+                compact += 1;
+            }
+        }
+        assert!((5000..20_000).contains(&compact), "{compact}");
     }
 
     #[test]

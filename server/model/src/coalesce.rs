@@ -1,5 +1,7 @@
 //! What a warp's access to global memory costs.
 
+use simgpu_abi::lanes_of;
+
 use crate::{Coalescing, LANES, LINE_BYTES, Request, SECTOR_BYTES};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,27 +30,22 @@ impl Coalesced {
 
 pub fn coalesce(rule: Coalescing, request: Request) -> Coalesced {
     let mut found = Coalesced::default();
-    let room = &mut [0; LANES];
     // Later cards make a request for each line's worth of lanes.
     let width = if rule == Coalescing::Lines { (LINE_BYTES as u32 / request.size).min(32) } else { 16 };
     for group in request.groups(width) {
-        let sorted = group.sorted(room);
-        for same in sorted.chunk_by(|a, b| a == b) {
-            found.requested_bytes += request.size;
-            found.repeats = found.repeats.max(same.len() as u32);
-        }
-        for line in sorted.chunk_by(|a, b| a / LINE_BYTES == b / LINE_BYTES) {
-            found.lines[found.line_count as usize] = (line[0] / LINE_BYTES) << 4 | u64::from(sectors(line));
+        let (distinct, repeats) = group.repeats();
+        found.requested_bytes += distinct * request.size;
+        found.repeats = found.repeats.max(repeats);
+        let (mut transactions, mut sectors) = (0, 0);
+        for (address, used) in pieces(group, LINE_BYTES) {
+            found.lines[found.line_count as usize] = (address / LINE_BYTES) << 4 | u64::from(used);
             found.line_count += 1;
-            if rule == Coalescing::Lines {
-                found.transactions += 1;
-                found.sectors += sectors(line).count_ones();
-            }
+            (transactions, sectors) = (transactions + 1, sectors + used.count_ones());
         }
         let (transactions, sectors) = match rule {
             Coalescing::InOrder => in_order(group),
-            Coalescing::Segments => segments(sorted, request.size),
-            Coalescing::Lines => continue,
+            Coalescing::Segments => segments(group),
+            Coalescing::Lines => (transactions, sectors),
         };
         found.transactions += transactions;
         found.sectors += sectors;
@@ -56,9 +53,17 @@ pub fn coalesce(rule: Coalescing, request: Request) -> Coalesced {
     found
 }
 
-/// A bit for each sector of their line that some addresses are in.
-fn sectors(addresses: &[u64]) -> u32 {
-    addresses.iter().fold(0, |sectors, address| sectors | 1 << (address % LINE_BYTES / SECTOR_BYTES))
+/// For each aligned piece of `bytes` that a request touches: an address in it, and a bit for each sector of its line
+/// that is used.
+#[inline(always)]
+fn pieces(request: Request, bytes: u64) -> impl Iterator<Item = (u64, u8)> {
+    let (leaders, leader_of) = request.classes(|address| address >> bytes.ilog2());
+    let mut used = [0; LANES];
+    for (lane, address) in request.active() {
+        used[usize::from(leader_of[lane]) % LANES] |= 1 << (address % LINE_BYTES / SECTOR_BYTES);
+    }
+    let addresses = request.addresses;
+    lanes_of(leaders.into()).map(move |lane| (addresses[lane % LANES], used[lane % LANES]))
 }
 
 /// A half-warp's transactions and sectors.
@@ -69,17 +74,15 @@ fn in_order(half: Request) -> (u32, u32) {
     if coalesced { (run.div_ceil(LINE_BYTES) as u32, (run / SECTOR_BYTES) as u32) } else { (16, 16) }
 }
 
-fn segments(sorted: &[u64], size: u32) -> (u32, u32) {
-    let segment = (u64::from(size) * SECTOR_BYTES).min(LINE_BYTES);
+fn segments(half: Request) -> (u32, u32) {
     // A transaction shrinks while only one half of it is used.
-    let shrunk = |addresses: &[u64]| match sectors(addresses) {
-        used if used.count_ones() == 1 => 1,
+    let shrunk = |used: u8| match used {
+        _ if used.count_ones() == 1 => 1,
         0b0011 | 0b1100 => 2,
         _ => 4,
     };
-    sorted
-        .chunk_by(|a, b| a / segment == b / segment)
-        .fold((0, 0), |(count, moved), one| (count + 1, moved + shrunk(one)))
+    let segments = pieces(half, (u64::from(half.size) * SECTOR_BYTES).min(LINE_BYTES));
+    segments.fold((0, 0), |(count, moved), (_, used)| (count + 1, moved + shrunk(used)))
 }
 
 /// The first three are figure 16 of the CUDA C Programming Guide 5.5.

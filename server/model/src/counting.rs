@@ -11,9 +11,11 @@ use crate::sample::Sample;
 use crate::tally::Tally;
 use crate::{Executed, LINE_BYTES, Rules};
 
-/// The sample is long enough to fill L2 this many times, and to give each resident warp this many requests.
-const L2_FILLS: usize = 8;
-const REQUESTS_PER_WARP: usize = 128;
+/// The sample is long enough to fill L2 this many times, and has at least this many requests for each place for a warp.
+const L2_FILLS: usize = 4;
+const LEAST_PER_WARP: usize = 32;
+/// A full card's warps are followed for this many requests, and fewer warps for longer.
+const MOST_PER_WARP: usize = 128;
 
 /// How a launch lies on its card.
 #[derive(Clone, Copy, Debug)]
@@ -70,12 +72,16 @@ impl Counting {
         };
         let most_warps = (setting.occupancy.max_warps * setting.multiprocessors) as usize;
         let budget =
-            (L2_FILLS * setting.rules.l2_bytes as usize / LINE_BYTES as usize).max(REQUESTS_PER_WARP * most_warps);
+            (L2_FILLS * setting.rules.l2_bytes as usize / LINE_BYTES as usize).max(LEAST_PER_WARP * most_warps);
         let wave = setting.resident_blocks().min(volume(setting.grid)) * u64::from(setting.warps_per_block);
         Arc::new(Counting {
             paths: probes.all.iter().map(|probe| path(&probe.kind)).collect(),
             seen: Mutex::new(vec![Executed::default(); probes.all.len()]),
-            sample: Sample::new(budget, wave as usize),
+            sample: Sample::new(
+                budget,
+                setting.resident_blocks(),
+                (MOST_PER_WARP * most_warps).max(budget) / wave as usize,
+            ),
             probes,
             setting,
         })

@@ -44,22 +44,43 @@ impl Request<'_> {
 
     /// Each active lane, with its address.
     fn active(self) -> impl Iterator<Item = (usize, u64)> {
-        simgpu_abi::lanes_of(self.lanes.into()).map(move |lane| (lane, self.addresses[lane]))
+        simgpu_abi::lanes_of(self.lanes.into()).map(move |lane| (lane % LANES, self.addresses[lane % LANES]))
     }
 
-    /// The active lanes' addresses in ascending order, in `room`.
-    fn sorted(self, room: &mut [u64; LANES]) -> &[u64] {
-        room.iter_mut().zip(self.active()).for_each(|(place, (_, address))| *place = address);
-        let sorted = &mut room[..self.lanes.count_ones() as usize];
-        sorted.sort_unstable();
-        sorted
+    /// Sorts the active lanes into classes by a key of their addresses. Gives a bit for one lane of each class, its
+    /// leader, and each lane's leader.
+    #[inline(always)]
+    fn classes(self, key: impl Fn(u64) -> u64) -> (u32, [u8; LANES]) {
+        const PLACES: usize = 512;
+        let place = |key: u64| (key ^ key >> 9 ^ key >> 18) as usize % PLACES;
+        let (mut last, mut leader_of, mut leaders) = ([0; PLACES], [0; LANES], 0);
+        self.active().for_each(|(lane, address)| last[place(key(address))] = lane as u8);
+        for (lane, address) in self.active() {
+            let mut leader = usize::from(last[place(key(address))]) % LANES;
+            if key(self.addresses[leader]) != key(address) {
+                leader = self.active().find(|&(_, other)| key(other) == key(address)).map_or(lane, |found| found.0);
+            }
+            leader_of[lane] = leader as u8;
+            leaders |= 1 << leader;
+        }
+        (leaders, leader_of)
+    }
+
+    /// One lane for each value of `key`.
+    #[inline(always)]
+    fn distinct(self, key: impl Fn(u64) -> u64) -> Self {
+        Request { addresses: self.addresses, lanes: self.classes(key).0, size: self.size }
     }
 
     /// How many different addresses it names, and the most lanes that name one.
     fn repeats(self) -> (u32, u32) {
-        let room = &mut [0; LANES];
-        let same = self.sorted(room).chunk_by(|a, b| a == b);
-        same.fold((0, 0), |(distinct, most), lanes| (distinct + 1, most.max(lanes.len() as u32)))
+        let (leaders, leader_of) = self.classes(|address| address);
+        if leaders == self.lanes {
+            return (leaders.count_ones(), 1);
+        }
+        let mut counts = [0u8; LANES];
+        self.active().for_each(|(lane, _)| counts[usize::from(leader_of[lane]) % LANES] += 1);
+        (leaders.count_ones(), counts.into_iter().max().unwrap_or(0).into())
     }
 }
 

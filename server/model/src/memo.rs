@@ -2,7 +2,7 @@
 
 use crate::{LANES, Request};
 
-const SLOTS: usize = 128;
+const SETS: usize = 128;
 /// Moving a request by a multiple of this changes nothing in its banks, lines or segments.
 pub const PERIOD: u64 = 256;
 
@@ -16,14 +16,14 @@ struct Slot<T> {
 
 pub struct Memo<T> {
     /// Made at the first use.
-    slots: Vec<Slot<T>>,
+    sets: Vec<[Slot<T>; 2]>,
     /// For a request whose addresses are too far apart to remember.
     scattered: T,
 }
 
 impl<T: Copy + Default> Memo<T> {
     pub fn new() -> Self {
-        Memo { slots: Vec::new(), scattered: T::default() }
+        Memo { sets: Vec::new(), scattered: T::default() }
     }
 
     /// What `cost` gives for the request once that has been moved down by the address returned.
@@ -36,7 +36,8 @@ impl<T: Copy + Default> Memo<T> {
     ) -> (u64, &T) {
         /// Added to offsets, so that those which fit in 32 bits are positive.
         const BIAS: u64 = 1 << 31;
-        let origin = (addresses[lanes.trailing_zeros() as usize % LANES].into() & !(PERIOD - 1)).wrapping_sub(BIAS);
+        let first: u64 = addresses[lanes.trailing_zeros() as usize % LANES].into();
+        let origin = (first & !(PERIOD - 1)).wrapping_sub(BIAS);
         let (mut offsets, mut beyond) = ([0; LANES], 0);
         for lane in 0..LANES {
             let offset = if lanes & 1 << lane != 0 { addresses[lane].into().wrapping_sub(origin) } else { 0 };
@@ -49,21 +50,32 @@ impl<T: Copy + Default> Memo<T> {
         }
 
         let kind = u64::from(lanes) << 32 | u64::from(size) << 8 | u64::from(variant);
-        let mixed = [0, 1, 16, 31].iter().fold(kind, |sum, &lane| sum.rotate_left(13) ^ offsets[lane] as u64);
-        if self.slots.is_empty() {
-            self.slots = vec![Slot::default(); SLOTS];
+        let sample = |lane: usize| if lanes & 1 << lane != 0 { addresses[lane].into().wrapping_sub(origin) } else { 0 };
+        let mixed =
+            [1, 16, 31].into_iter().fold(kind ^ (first % PERIOD) << 16, |sum, lane| sum.rotate_left(13) ^ sample(lane));
+        if self.sets.is_empty() {
+            self.sets = vec![[Slot::default(); 2]; SETS];
         }
-        let slot = &mut self.slots[(mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize];
-        if slot.kind != kind || slot.offsets.iter().zip(&offsets).fold(0, |any, (a, b)| any | a ^ b) != 0 {
+        let [newer, older] =
+            &mut self.sets[(mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SETS.ilog2())) as usize];
+        let holds = |slot: &Slot<T>| {
+            slot.kind == kind && slot.offsets.iter().zip(&offsets).fold(0, |any, (a, b)| any | a ^ b) == 0
+        };
+        if !holds(newer) {
+            if holds(older) {
+                return (origin, &older.cost);
+            }
             let addresses = &offsets.map(|offset| u64::from(offset as u32));
-            *slot = Slot { kind, offsets, cost: cost(Request { addresses, lanes, size }) };
+            *older = std::mem::replace(newer, Slot { kind, offsets, cost: cost(Request { addresses, lanes, size }) });
         }
-        (origin, &slot.cost)
+        (origin, &newer.cost)
     }
 }
 
 #[test]
 fn remembered_costs_are_those_worked_out_afresh() {
+    use std::collections::BTreeSet;
+
     use crate::Coalescing::Lines;
     use crate::coalesce::coalesce;
 
@@ -75,7 +87,7 @@ fn remembered_costs_are_those_worked_out_afresh() {
         let lanes = [u32::MAX, 0xffff_0000, 0x5555_5554][round as usize % 3];
         let fresh = coalesce(Lines, Request { addresses: &addresses, lanes, size: 4 });
         let (origin, known) = memo.get(&addresses, (lanes, 4, 0), |request| coalesce(Lines, request));
-        let moved: Vec<u64> = known.lines().iter().map(|line| line + ((origin / 128) << 4)).collect();
-        assert_eq!((&moved[..], known.requested_bytes), (fresh.lines(), fresh.requested_bytes));
+        let moved: BTreeSet<u64> = known.lines().iter().map(|line| line + ((origin / 128) << 4)).collect();
+        assert_eq!((moved, known.requested_bytes), (fresh.lines().iter().copied().collect(), fresh.requested_bytes));
     }
 }

@@ -1,5 +1,7 @@
 //! The traces that go through the caches: those of the longest run of blocks, from the first, that fits a budget.
 //!
+//! The first wave is always kept, with each warp's trace cut short at a limit.
+//!
 //! Which blocks those are does not depend on the order in which they end. A block is dropped only when some of those
 //! up to it are over the budget already, and whatever is left at the end is within it.
 
@@ -64,6 +66,8 @@ impl WarpTrace {
     pub fn push(&mut self, probe: u32, local: bool, lines: impl ExactSizeIterator<Item = u64>) {
         let count = lines.len();
         self.weight += count.div_ceil(WarpTrace::LINES_PER_WEIGHT);
+        // Most warps make few requests.
+        self.touches.reserve(if self.touches.is_empty() { 16.max(count) } else { count });
         self.touches.extend(lines.enumerate().map(|(index, line)| Touch::new(probe, local, index + 1 < count, line)));
     }
 }
@@ -74,7 +78,9 @@ pub type Trace = Vec<WarpTrace>;
 pub struct Sample {
     /// The most weight that is kept.
     budget: usize,
-    /// A warp's trace stops at this weight, so that the first wave of blocks always fits.
+    /// How many blocks are kept whatever they weigh.
+    wave: u64,
+    /// A warp's trace stops at this weight.
     warp_limit: usize,
     /// The first block that is known not to fit.
     cutoff: AtomicU64,
@@ -85,15 +91,13 @@ pub struct Sample {
 /// What a warp weighs even if it makes no request.
 const WARP_OVERHEAD: usize = 1;
 
-/// A trace may pass its limit by one request.
-fn weight(trace: &Trace, limit: usize) -> usize {
-    trace.iter().map(|warp| warp.weight.min(limit) + WARP_OVERHEAD).sum()
+fn weight(trace: &Trace) -> usize {
+    trace.iter().map(|warp| warp.weight + WARP_OVERHEAD).sum()
 }
 
 impl Sample {
-    pub fn new(budget: usize, warps_in_wave: usize) -> Sample {
-        let warp_limit = (budget / warps_in_wave.max(1)).saturating_sub(WARP_OVERHEAD);
-        Sample { budget, warp_limit, cutoff: u64::MAX.into(), kept: Mutex::default() }
+    pub fn new(budget: usize, wave: u64, warp_limit: usize) -> Sample {
+        Sample { budget, wave, warp_limit, cutoff: u64::MAX.into(), kept: Mutex::default() }
     }
 
     pub fn wants(&self, block: u64) -> bool {
@@ -108,12 +112,12 @@ impl Sample {
     pub fn add(&self, block: u64, trace: Trace) {
         let (kept, total) = &mut *self.kept.lock().expect("a panic aborts the engine");
         if self.wants(block) {
-            *total += weight(&trace, self.warp_limit);
+            *total += weight(&trace);
             kept.insert(block, trace);
         }
-        while let Some((last, dropped)) = (*total > self.budget).then(|| kept.pop_last()).flatten() {
-            *total -= weight(&dropped, self.warp_limit);
-            self.cutoff.store(last, Relaxed);
+        while let Some(last) = kept.last_entry().filter(|last| *total > self.budget && *last.key() >= self.wave) {
+            self.cutoff.store(*last.key(), Relaxed);
+            *total -= weight(&last.remove());
         }
     }
 
@@ -126,7 +130,7 @@ impl Sample {
 #[test]
 fn the_same_blocks_are_kept_in_any_order() {
     let kept = |step: u64| {
-        let sample = Sample::new(1000, 4);
+        let sample = Sample::new(1000, 4, 100);
         for block in (0..101).map(|i| i * step % 101) {
             let mut warp = WarpTrace::default();
             (0..=block * 7 % 50).for_each(|_| warp.push(0, false, [block << 4].into_iter()));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use simgpu_abi::{
-    Dim3, Event, Events, LOCAL_WINDOW, PARAM_WINDOW, ProbeKind, Route, SHARED_WINDOW, Space, WINDOW_SIZE, Watcher,
-    Work, lanes_of,
+    AccessKind, Dim3, Event, Events, LOCAL_WINDOW, PARAM_WINDOW, ProbeKind, Route, SHARED_WINDOW, Space, WINDOW_SIZE,
+    Watcher, Work, lanes_of,
 };
 
-use crate::banks::{Passes, passes};
+use crate::banks::{Passes, passes, passes_if_compact};
 use crate::coalesce::{Coalesced, coalesce};
 use crate::memo::Memo;
 use crate::rules::FirstCache;
@@ -180,8 +180,11 @@ impl State {
     #[inline(always)]
     fn shared(&mut self, launch: &Counting, event: Event, addresses: &[u32; LANES], size: u32) {
         let (banks, kind) = (launch.setting.rules.banks, launch.path(event.probe).kind);
-        let (_, cost) =
-            self.banks.get(addresses, (event.lanes, size, kind as u8), |request| passes(banks, kind, request));
+        let compact = passes_if_compact(banks, addresses, event.lanes, size).filter(|_| kind != AccessKind::Atomic);
+        let cost = match compact {
+            Some(cost) => cost,
+            None => *self.banks.get(addresses, (event.lanes, size, kind as u8), |all| passes(banks, kind, all)).1,
+        };
         let requests = &mut self.seen[event.probe as usize].shared;
         requests.count += 1;
         requests.transactions += u64::from(cost.all);
