@@ -8,6 +8,7 @@ mod clients;
 mod compatibility;
 mod driver;
 mod examples;
+mod profile;
 mod recorded;
 mod runtime;
 mod sdk;

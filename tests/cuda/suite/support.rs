@@ -107,8 +107,13 @@ pub fn command(binary: impl AsRef<OsStr>) -> Command {
 
 /// `simgpu run OPTIONS -- PROGRAM`, killed if it hangs.
 pub fn run(options: &[&str], program: impl AsRef<OsStr>) -> Command {
+    subcommand("run", options, program)
+}
+
+/// Likewise for another command that takes a program.
+pub fn subcommand(name: &str, options: &[&str], program: impl AsRef<OsStr>) -> Command {
     let mut command = command("timeout");
-    command.args(["--signal=KILL", "300"]).arg(built("simgpu")).arg("run").args(options).arg("--").arg(program);
+    command.args(["--signal=KILL", "300"]).arg(built("simgpu")).arg(name).args(options).arg("--").arg(program);
     command
 }
 

@@ -27,6 +27,10 @@ pub fn rate(bytes_per_second: f64) -> String {
     scaled(bytes_per_second, 1e3, &[" B/s", " kB/s", " MB/s", " GB/s", " TB/s"])
 }
 
+pub fn flops(per_second: f64) -> String {
+    scaled(per_second / 1e9, 1e3, &[" GFLOP/s", " TFLOP/s"])
+}
+
 pub fn count(number: f64) -> String {
     scaled(number, 1e3, &["", "k", "M", "G", "T", "P"])
 }

@@ -41,9 +41,10 @@ fn lines(path: &Path) -> Option<Vec<String>> {
 }
 
 /// A file as the user would name it from here.
-pub fn short(file: &str) -> &str {
-    let here = std::env::current_dir().unwrap_or_default();
-    Path::new(file).strip_prefix(here).ok().and_then(Path::to_str).unwrap_or(file)
+pub fn short(file: &str) -> String {
+    let (here, path) =
+        (std::env::current_dir().unwrap_or_default(), Path::new(file).canonicalize().unwrap_or(file.into()));
+    path.strip_prefix(here).unwrap_or(&path).display().to_string()
 }
 
 /// Such as `transpose.cu:12`.

@@ -11,7 +11,7 @@ use crate::profile::source::{Sources, short};
 use crate::profile::{Gpu, numbers};
 use crate::text::plain;
 
-/// The most lines with counts that are shown, and how many of their neighbours on each side.
+/// The most lines with counts that are shown, and how many before each.
 const MAX_LINES: usize = 120;
 const CONTEXT: u32 = 2;
 /// A line with this share is hot. Colder ones get no remarks.
@@ -38,7 +38,7 @@ pub fn draw(gpus: &[Gpu], row: &Row, sources: &Sources) -> Markup {
     let mut hottest: Vec<Place> = counted.keys().copied().collect();
     hottest.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
     let around = |(file, line): Place<'_>| {
-        let near = line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
+        let near = line.saturating_sub(CONTEXT)..=line.saturating_add(1);
         near.filter(|&near| near == line || sources.line(file, near).is_some()).collect::<Vec<_>>()
     };
     let mut shown = BTreeMap::<Option<&str>, BTreeSet<u32>>::new();
@@ -48,7 +48,7 @@ pub fn draw(gpus: &[Gpu], row: &Row, sources: &Sources) -> Markup {
         .scroll { table.listing {
             @for (&file, lines) in &shown {
                 tr {
-                    th colspan="2" { (file.map_or("PTX (compile with -lineinfo to see the source)".into(), |file| plain(short(file)))) }
+                    th colspan="2" { (file.map_or("PTX (compile with -lineinfo to see the source)".into(), |file| plain(&short(file)))) }
                     @for &(gpu, _) in &row.runs { th.(colour(gpu)) { "Issued on " (plain(&gpus[gpu].title)) } }
                 }
                 @for (index, &line) in lines.iter().enumerate() {
@@ -80,9 +80,9 @@ fn cell(gpu: &Gpu, counters: &Counters, total: f64) -> Markup {
         }
         @if issued / total >= COLD {
             @for waste in Waste::find(gpu.card, counters) {
-                small { b { (waste.name()) } ": " (waste.measure(gpu.card, counters)) }
+                small { b { (waste.name()) } (waste.measure(gpu.card, counters)) }
             }
-            @if let Some(percent) = lanes { small { b { "idle lanes" } ": " (percent.round()) "% take part" } }
+            @if let Some(percent) = lanes { small { b { "idle lanes" } (percent.round()) "% take part" } }
         }
     }
 }

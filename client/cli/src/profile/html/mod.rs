@@ -92,7 +92,7 @@ fn card(index: usize, gpu: &Gpu, sources: &Sources) -> Markup {
             p.quiet {
                 "Compute capability " (card.compute_major) "." (card.compute_minor) " · "
                 (card.multiprocessors) " × " (card.cores_per_multiprocessor) " cores · "
-                (numbers::count(card.peak_flops().0)) "FLOP/s · " (numbers::rate(card.peak_bytes_per_second()))
+                (numbers::flops(card.peak_flops().0)) " · " (numbers::rate(card.peak_bytes_per_second()))
             }
             @if let Some(kernel) = gpu.kernels.first() {
                 @let bottleneck = gpu.profile.bottleneck(kernel);
@@ -111,7 +111,7 @@ fn card(index: usize, gpu: &Gpu, sources: &Sources) -> Markup {
 fn times(rows: &[Row], kernels: usize) -> Markup {
     let longest = rows.iter().flat_map(|row| &row.runs).map(|run| launch_time(run.1)).fold(0.0, f64::max);
     html! {
-        .times {
+        .times.large {
             @for row in rows {
                 a href={ "#kernel" (row.number) } title=(row.name) { b.number { (row.number) } (row.name) }
                 div {

@@ -19,17 +19,16 @@ impl Axis {
         Axis { title, ticks: (0..=4).map(|quarter| f64::from(quarter) * end / 4.0).collect(), logarithmic: false, show }
     }
 
-    /// Over the powers of ten that span some positive values.
+    /// Over the round numbers that span some positive values.
     pub fn decades(title: &'static str, values: impl Iterator<Item = f64>, show: fn(f64) -> String) -> Axis {
         let powers = values.map(|value| value.log10().clamp(-9.0, 18.0));
         let (low, high) = powers.fold((18.0, -9.0), |(low, high), power| (power.min(low), power.max(high)));
-        let (low, high) = ((low - 0.1).floor() as i32, (high + 0.1).ceil() as i32);
-        Axis {
-            title,
-            ticks: (low..=high.max(low + 1)).map(|power| 10_f64.powi(power)).collect(),
-            logarithmic: true,
-            show,
-        }
+        // In half decades, for which 3 is near enough.
+        let step = if high - low < 3.0 { 1 } else { 2 };
+        let [low, high] = [low - 0.05, high + 0.05].map(|power| 2.0 * power / f64::from(step));
+        let tick = |half: i32| 10_f64.powi(half.div_euclid(2)) * if half % 2 == 0 { 1.0 } else { 3.0 };
+        let steps = low.floor() as i32..=high.ceil().max(low + 1.0) as i32;
+        Axis { title, ticks: steps.map(|index| tick(index * step)).collect(), logarithmic: true, show }
     }
 
     pub fn ends(&self) -> [f64; 2] {

@@ -78,7 +78,7 @@ fn chart(
             @let [x, y] = plot.place(at);
             g.point.(colour(gpu)) {
                 title { (row.name) " on " (plain(&gpus[gpu].title)) ": " (numbers::count(at[1])) " " (y_title) }
-                circle cx=(x) cy=(y) r="8" {}
+                circle cx=(x) cy=(y) r="7" {}
                 text x=(x) y=(y + 3.5) text-anchor="middle" { (row.number) }
             }
         }
