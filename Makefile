@@ -49,6 +49,7 @@ test:
 	cargo test --locked --workspace --no-fail-fast -- $$([ -x "$(SIMGPU_TOOLS)/grpc/bin/buf" ] || echo --skip grpcurl::) \
 		$$([ -d /usr/lib/postgresql ] || echo --skip on_postgres)
 	client/python/tests/run
+	tests/deploy/run
 
 test-from-source:
 	tests/deploy/run --from-source=$(PROFILE) -k from_source
