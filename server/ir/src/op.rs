@@ -107,6 +107,8 @@ pub enum Internal {
     /// `(address, bytes, wanted: B1) -> B1`: whether one allocation has elements of this size both at a global address
     /// and that many bytes on, or the answer is not wanted. It never faults, and is done once for the block.
     Probe(u32),
+    /// `(address) -> value`: what read-only global memory holds there, or zero if a load would fault.
+    Peek,
     /// `(B1) -> B1`: the same condition, which chooses between the versions of a region for the whole block.
     Interior,
     /// `(address) -> B64`: a multiple of `align`. An access of `size` bytes is good at every smaller multiple of that

@@ -2,6 +2,7 @@
 
 use simgpu_abi::{Dim3, Tuning};
 use simgpu_ir::opt::{Form, Plan, Region, plan};
+use simgpu_ir::{Internal, Op};
 
 /// Plans a kernel with `body`, in which `%data` is a pointer, `%n` a number and `%x` the thread's index in x.
 fn planned(block: Dim3, body: &str) -> Plan {
@@ -15,6 +16,11 @@ fn planned(block: Dim3, body: &str) -> Plan {
     );
     let module = simgpu_ptx::load(&[ptx.as_bytes()]).unwrap();
     plan(&module, &module.kernels[0], block, Tuning::default()).unwrap()
+}
+
+fn proved(plan: &Plan) -> usize {
+    let insts = plan.regions.iter().chain(&plan.by_lane).flat_map(|region| region.function.insts());
+    insts.filter(|inst| inst.op == Op::Internal(Internal::Proved)).count()
 }
 
 fn scattered(plan: &Plan) -> usize {
@@ -76,6 +82,23 @@ fn lanes_run_alone_through_their_own_memory_but_together_through_a_grid_stride_l
         !planned([128, 1, 1], &body).by_lane.is_empty()
     };
     assert_eq!((alone("1"), alone("%n"), alone("128")), (true, false, false));
+}
+
+#[test]
+fn a_clamped_index_is_in_rows_and_unchecked_in_the_interior() {
+    let index = "mov.u32 %i, %ctaid.x; mad.lo.s32 %i, %i, 128, %x; min.s32 %i, %i, %n;";
+    let plan = planned([128, 1, 1], &format!("{index} {STORE_AT_I}"));
+    // The usual version still scatters.
+    assert_eq!((proved(&plan), scattered(&plan)), (1, 1));
+}
+
+#[test]
+fn a_swap_polls_only_if_it_waits_for_a_value() {
+    let polls = |expected| {
+        let swap = format!("mov.b32 %j, {expected}; atom.global.cas.b32 %v, [%data], %j, %x;");
+        planned([32, 1, 1], &format!("L: {swap} setp.ne.u32 %p, %v, %j; @%p bra L;")).polls
+    };
+    assert_eq!((polls("0"), polls("%v")), (true, false));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use simgpu_kernel_tests::{
     Backend, Result, Target, accuracy, answers, files, folder, generate, program, seeds, sweep, table,
 };
 
-const QUICK_SEEDS: Range<u64> = 0..40;
+const QUICK_SEEDS: [Range<u64>; 2] = [0..30, generate::FIRST_TRIMMED..generate::FIRST_TRIMMED + 20];
 
 fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
     Trial::test(name, || Ok(test()?))
@@ -23,13 +23,11 @@ fn chosen_seeds() -> Result<Option<Range<u64>>> {
     Ok(Some(start.parse()?..end.parse()?))
 }
 
-fn write_ptx(folder: PathBuf, seeds: Range<u64>) -> Result<()> {
+fn write_ptx(folder: PathBuf, mut seeds: impl Iterator<Item = u64>) -> Result<()> {
     for (name, text) in files("instructions")? {
         std::fs::write(folder.join(name + ".ptx"), table::ptx(&text)?)?;
     }
-    seeds
-        .into_iter()
-        .try_for_each(|seed| Ok(std::fs::write(folder.join(format!("{seed}.ptx")), generate::sample(seed).ptx)?))
+    seeds.try_for_each(|seed| Ok(std::fs::write(folder.join(format!("{seed}.ptx")), generate::sample(seed).ptx)?))
 }
 
 /// Holds the interpreter to all that a card answered. Compiling takes longer, so the JIT gets one tuning and a part of
@@ -76,7 +74,7 @@ fn main() -> Result<()> {
     trials.extend(recorded()?);
 
     let chosen = chosen_seeds()?;
-    let seeds = chosen.clone().unwrap_or(QUICK_SEEDS);
+    let seeds = chosen.clone().map_or(QUICK_SEEDS.into(), |range| vec![range]).into_iter().flatten();
     let jits = Backend::JITS.map(|(_, backend)| backend);
     for seed in seeds.clone() {
         // The quick run tries each kernel in the usual tuning, and in one of the others.

@@ -121,7 +121,10 @@ impl Task {
 
     pub fn resume(mut self, interrupt: &AtomicBool) -> Outcome {
         self.runner.interrupt.set(interrupt);
-        match self.coroutine.as_mut().expect("only the destructor takes it").resume(()) {
+        let result = self.coroutine.as_mut().expect("only the destructor takes it").resume(());
+        // SAFETY: every x86-64 CPU has it. It publishes what generated code has stored past the caches.
+        unsafe { std::arch::x86_64::_mm_sfence() };
+        match result {
             CoroutineResult::Yield(()) if self.runner.launch.fault.get().is_none() => Outcome::Paused(self),
             CoroutineResult::Return(true) => Outcome::Spinning,
             _ => Outcome::Done,

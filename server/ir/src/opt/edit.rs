@@ -37,7 +37,9 @@ impl Op {
                 | Op::ToGeneric(_)
                 | Op::FromGeneric(_)
                 | Op::Internal(Internal::Position | Internal::Argument(_) | Internal::LocalBytes)
-                | Op::Internal(Internal::Probe(_) | Internal::Interior | Internal::Proved | Internal::Drift)
+                | Op::Internal(
+                    Internal::Probe(_) | Internal::Peek | Internal::Interior | Internal::Proved | Internal::Drift
+                )
         )
     }
 

@@ -26,6 +26,7 @@ mod spaces;
 mod specialise;
 mod split;
 mod ssa;
+mod streams;
 mod waits;
 
 pub use range::Range;
@@ -78,6 +79,8 @@ pub struct Plan {
     pub polls: bool,
     /// It is in the fast form, and has no way to tell when one block's writes reach another.
     pub unordered: bool,
+    /// It does little but run along a few arrays, which the CPU prefetches best by itself.
+    pub linear: bool,
     /// It is worth starting with quick code.
     pub large: bool,
 }
@@ -110,7 +113,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
     let shared = module.shared_layout(kernel);
     let prepared = prepare(module, kernel, block, &shared)?;
     let fast = if prepared.may_be_fast() && !tuning.general { prepared.regions(Some(tuning))? } else { None };
-    let Shaped { layout, row_lanes, form, analysed, by_lane, records, large } = match fast {
+    let Shaped { layout, row_lanes, form, analysed, by_lane, records, linear, large } = match fast {
         Some(shaped) => shaped,
         None => prepared.regions(None)?.ok_or(Error::TooLarge)?,
     };
@@ -130,6 +133,7 @@ pub fn plan(module: &Module, kernel: &Kernel, block: Dim3, tuning: Tuning) -> Re
             || reachable.iter().any(|&id| module[id].insts().any(|i| unsized_array(i.op))),
         generic_windows: prepared.generic_windows,
         frame_bytes: prepared.frame_bytes(),
+        linear,
         large,
         calls: prepared.calls(),
         polls: prepared.polls(),
@@ -173,6 +177,7 @@ struct Shaped {
     analysed: region::Analysed,
     by_lane: Vec<Region>,
     records: Vec<Record>,
+    linear: bool,
     large: bool,
 }
 
@@ -285,6 +290,7 @@ impl Prepared {
         }
         let by_lane: Vec<Region> = bodies.into_iter().map(|body| Region::scalar(body, positions)).collect();
 
+        let linear = fast.is_some() && layout.block[1..] == [1, 1] && streams::is_linear(&analysed.regions, &records);
         let large = analysed.regions.iter().chain(&by_lane).map(Region::weight).sum::<usize>() > LARGE_KERNEL;
         if fast.is_some_and(|tuning| !large || tuning.effort == Effort::Full) {
             let versions: Vec<_> = analysed.regions.iter().map(|r| interior::version(r, &layout, &records)).collect();
@@ -294,6 +300,7 @@ impl Prepared {
                     analyse(analysed.regions.into_iter().zip(versions).map(choose).collect(), layout.lanes, row_lanes);
             }
         }
-        Ok(Some(Shaped { layout, row_lanes, form, analysed, by_lane, records, large }))
+        streams::find_outputs(&mut analysed.regions, &records);
+        Ok(Some(Shaped { layout, row_lanes, form, analysed, by_lane, records, linear, large }))
     }
 }

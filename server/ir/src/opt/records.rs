@@ -37,11 +37,17 @@ pub fn join(f: &mut Function, shapes: &[Shape], records: &mut Vec<Record>) {
         _ => (value, 0),
     };
     let bases: Vec<(Value, i64)> = (0..).map(Value).zip(f.definitions()).map(split).collect();
+    let mut counted = vec![false; f.types.len()];
+    for inst in
+        f.insts().filter(|inst| matches!(inst.op, Op::Pure(Pure::Add | Pure::Sub | Pure::Mul | Pure::Compare(_))))
+    {
+        inst.args.iter().for_each(|arg| counted[arg.index()] = true);
+    }
 
     for id in f.block_ids() {
         let insts = std::mem::take(&mut f[id].insts);
         let mut replaced: Vec<Option<Vec<Inst>>> = vec![None; insts.len()];
-        for (key @ (stores, _, ty, base), fields) in neighbours(f, &insts, &bases) {
+        for (key @ (stores, _, ty, base), fields) in neighbours(f, &insts, &bases, shapes, &counted) {
             let mut reach = i64::from(MAX_ROW_STRIDE);
             if stores {
                 // The order of the stores would show if two lanes' records overlapped.
@@ -69,7 +75,13 @@ pub fn join(f: &mut Function, shapes: &[Shape], records: &mut Vec<Record>) {
 }
 
 /// The sets of accesses that have a key in common, with nothing between them that they may not be moved across.
-fn neighbours(f: &Function, insts: &[Inst], bases: &[(Value, i64)]) -> Vec<(Key, Vec<Field>)> {
+fn neighbours(
+    f: &Function,
+    insts: &[Inst],
+    bases: &[(Value, i64)],
+    shapes: &[Shape],
+    counted: &[bool],
+) -> Vec<(Key, Vec<Field>)> {
     let mut found: Vec<(Key, Vec<Field>)> = Vec::new();
     let mut open = rustc_hash::FxHashMap::<Key, usize>::default();
     let mut last_store = None;
@@ -88,7 +100,11 @@ fn neighbours(f: &Function, insts: &[Inst], bases: &[(Value, i64)]) -> Vec<(Key,
         if std::mem::replace(&mut last_store, store) != store {
             open.clear();
         }
-        if data.len() == 1 && space != Space::Local && offset.unsigned_abs() < 1 << 30 {
+        // The guard of the interior can read an index that the whole block loads from constant memory, if it is alone.
+        let constant = inst.op == Op::Load(Space::Global, Order::ReadOnly)
+            && shapes.get(base.index()) == Some(&Shape::Block)
+            && counted[data[0].index()];
+        if data.len() == 1 && !constant && space != Space::Local && offset.unsigned_abs() < 1 << 30 {
             let index = *open.entry(key).or_insert_with(|| {
                 found.push((key, Vec::new()));
                 found.len() - 1

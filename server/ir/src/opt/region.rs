@@ -1,5 +1,6 @@
 //! Regions with their analyses, ready for a code generator.
 
+use rustc_hash::FxHashSet;
 use simgpu_abi::Wait;
 
 use super::cfg::Cfg;
@@ -21,6 +22,8 @@ pub struct Region {
     pub ranges: Vec<Range>,
     /// By block, in ascending order.
     pub live_in: Vec<Vec<Value>>,
+    /// The addresses of stores to arrays that the kernel does not seem to read.
+    pub outputs: FxHashSet<Value>,
 }
 
 impl Region {
@@ -29,6 +32,7 @@ impl Region {
             frontiers: schedule.frontiers(&function, |condition| !shapes[condition.index()].is_uniform()),
             ranges: ranges(&function, positions),
             live_in: Liveness::new(&function, &Cfg::new(&function)).live_in,
+            outputs: FxHashSet::default(),
             function,
             wait,
             schedule,

@@ -6,16 +6,17 @@ use super::cfg::{Cfg, Dominators};
 use super::cuts::is_call;
 use super::dead::incoming;
 use super::divergence::Divergence;
+use super::induction::Cycle;
 use super::loops::{Loop, Loops, normalise};
 use super::schedule::{Schedule, Step};
 use super::shape::Rules;
 use super::ssa;
-use crate::{AtomicOp, Block, BlockId, Function, Inst, Op, Order, Space, Terminator, Value};
+use crate::{AtomicOp, Block, BlockId, Compare, Function, Inst, Op, Order, Pure, Space, Terminator, Value};
 
 pub struct Waits {
     /// The headers of the polling loops.
     pub polling: Vec<BlockId>,
-    /// Those of them that try something new on each trip, as lock-free updates do, and so will probably end unaided.
+    /// Those of them that try something new on each trip, as a probe of a hash table does, and so will probably end unaided.
     pub hopeful: Vec<BlockId>,
     /// Whether lanes may synchronise with one another from the two sides of a branch.
     pub rendezvous: bool,
@@ -44,7 +45,7 @@ fn hopeful_loops(f: &Function, polling: &[BlockId]) -> Vec<BlockId> {
 }
 
 /// The headers of the loops that may be waiting for another thread.
-/// A loop that only counts cannot be, whatever it holds: it ends by itself.
+/// A loop that only counts cannot be, whatever it holds: it ends by itself. Nor can a lock-free update.
 fn polling_loops(f: &Function, calls_poll: bool) -> Vec<BlockId> {
     let cfg = Cfg::new(f);
     let (loops, dominators) = (Loops::new(&cfg), Dominators::new(&cfg));
@@ -80,7 +81,54 @@ fn polling_loops(f: &Function, calls_poll: bool) -> Vec<BlockId> {
         ends
     };
     let may_poll = |&id: &BlockId| f[id].insts.iter().any(|inst| inst.op.may_poll() || calls_poll && is_call(inst.op));
-    loops.all.iter().filter(|of| loops.blocks(of).iter().any(may_poll) && !counts(of)).map(|of| of.header).collect()
+    let updates = |of| is_lock_free(&Cycle { f, defs: &defs, homes: &home, loops: &loops, of }, &cfg, &dominators);
+    let polls = |of| loops.blocks(of).iter().any(may_poll) && !counts(of) && !updates(of);
+    loops.all.iter().filter(|&of| polls(of)).map(|of| of.header).collect()
+}
+
+/// Whether every trip swaps against the value that it last saw at one address, and leaves if that worked. A trip then
+/// fails only because another thread's has succeeded.
+fn is_lock_free(cycle: &Cycle, cfg: &Cfg, dominators: &Dominators) -> bool {
+    let (f, Some([_, back])) = (cycle.f, cycle.edges(cfg)) else { return false };
+    let blocks = cycle.loops.blocks(cycle.of).iter().filter(|&&id| dominators.dominates(id, back.0)).map(|&id| &f[id]);
+    let mut swaps = blocks.clone().flat_map(|block| &block.insts).filter(|inst| matches!(inst.op, Op::Atomic(..)));
+    let (Some(swap @ Inst { op: Op::Atomic(space, AtomicOp::CompareSwap), .. }), None) = (swaps.next(), swaps.next())
+    else {
+        return false;
+    };
+    let (address, expected, found) = (swap.args[0], swap.args[1], swap.results[0]);
+    let fresh = match cycle.defs[expected.index()] {
+        Some(load) => {
+            matches!(load.op, Op::Load(from, Order::Plain | Order::Volatile) if from == *space)
+                && (&load.args[..], &load.results[..]) == (&[address][..], &[expected][..])
+                && !cycle.is_invariant(expected)
+        }
+        None => f[cycle.of.header].params.iter().zip(cycle.args(back)).any(|pair| pair == (&expected, &found)),
+    };
+    // Nothing else in the loop may change what is there.
+    let writes = |inst: &&Inst| !inst.op.is_pure() && !matches!(inst.op, Op::Load(..));
+    let alone = cycle.loops.blocks(cycle.of).iter().flat_map(|&id| &f[id].insts).filter(writes).count() == 1;
+    let leaves = |block: &Block| match &block.end {
+        Terminator::Branch(on, edges) => outcome(cycle, *on, [expected, found], 0)
+            .is_some_and(|holds| !cycle.contains(edges[usize::from(!holds)].to)),
+        _ => false,
+    };
+    fresh && alone && cycle.is_invariant(address) && blocks.clone().any(leaves)
+}
+
+/// What `condition` is sure to be when the two values of `pair` are equal.
+fn outcome(cycle: &Cycle, condition: Value, pair: [Value; 2], depth: u32) -> Option<bool> {
+    let def = cycle.defs[condition.index()].filter(|_| depth < 4)?;
+    let either_is =
+        |truth| def.args.iter().any(|&arg| outcome(cycle, arg, pair, depth + 1) == Some(truth)).then_some(truth);
+    match def.op {
+        Op::Pure(Pure::Compare(compare @ (Compare::Eq | Compare::Ne))) => {
+            pair.iter().all(|value| def.args.contains(value)).then_some(compare == Compare::Eq)
+        }
+        Op::Pure(Pure::And) => either_is(false),
+        Op::Pure(Pure::Or) => either_is(true),
+        _ => None,
+    }
 }
 
 /// Whether a block has a `WarpSync` that is there to order memory, and not for a vote or a shuffle after it.

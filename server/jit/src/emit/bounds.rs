@@ -186,6 +186,17 @@ impl Emitter<'_> {
         });
     }
 
+    /// See [`simgpu_ir::Internal::Peek`].
+    pub fn peek(&mut self, address: Val, size: u32) -> Val {
+        let (site, ty) = (self.site(Task::Probe(size)), self.int(8 * size));
+        self.look_up(site, address, size);
+        self.either(
+            self.remembered(site, address, size),
+            |e| vec![e.b.load(ty, e.pointer(address))],
+            |_| vec![ty.zero()],
+        )[0]
+    }
+
     /// See [`simgpu_ir::Internal::Room`].
     pub fn room(&mut self, address: Val, align: u32, size: u32) -> Val {
         let (b, site) = (self.b, self.site(Task::Probe(align)));

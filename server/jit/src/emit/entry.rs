@@ -67,7 +67,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
         match plan.form {
             Form::Fast { thins } => {
                 e.slots = e.block_slots(thins);
-                e.count(function.param(3), function.param(4), Emitter::block);
+                e.blocks(function.param(3), function.param(4));
                 b.finish(None);
             }
             Form::General => {
@@ -103,6 +103,16 @@ impl Emitter<'_> {
             first if same => self.int(1).vector(self.lanes).constants(|lane| first >> lane & 1),
             _ => self.mask_from(self.b.load_fixed(ty, self.b.element(ty, self.b.llvm.table(&masks), self.vector))),
         }
+    }
+
+    fn blocks(&mut self, first: Val, end: Val) {
+        if !(self.plan.linear && self.plan.unordered) {
+            return self.count(first, end, Emitter::block);
+        }
+        // The two halves take turns, because a core fetches more at once from more streams.
+        let (b, one, count) = (self.b, self.i32(1), self.b.sub(end, first));
+        let half = b.sub(count, b.lshr(count, one));
+        self.count(self.i32(0), count, |e, i| e.block(b.add(b.add(first, b.lshr(i, one)), b.mul(b.and(i, one), half))));
     }
 
     /// Runs one block in the fast form: region after region, each a loop over the vectors.

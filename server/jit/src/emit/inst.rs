@@ -69,6 +69,7 @@ impl Emitter<'_> {
             Op::Internal(Internal::Probe(size)) => Shaped::scalar(self.probe(size, it.args)),
             Op::Internal(Internal::Interior | Internal::Proved) => it.args[0].clone(),
             Op::Internal(Internal::Room { align, size }) => Shaped::scalar(self.room(it.args[0].parts[0], align, size)),
+            Op::Internal(Internal::Peek) => Shaped::scalar(self.peek(it.args[0].parts[0], it.ty().bytes())),
             Op::Internal(Internal::Drift) => Shaped::scalar(self.drift(it.args[0].parts[0])),
             Op::Internal(Internal::LocalBytes) => Shaped::scalar(self.local_bytes()),
             Op::Internal(Internal::Restore(slot)) => self.restore(slot),
@@ -120,7 +121,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn special(&self, special: Special) -> Val {
+    pub fn special(&self, special: Special) -> Val {
         let b = self.b;
         let word = |offset: usize| self.fixed_field(self.int(32), offset);
         match special {

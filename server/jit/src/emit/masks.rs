@@ -47,6 +47,7 @@ impl Emitter<'_> {
         if self.avx512 || self.lanes == 1 { mask } else { self.bits(mask) }
     }
 
+    /// The reverse.
     pub fn unpacked(&self, mask: Val) -> Val {
         if mask.ty().lanes().is_some() { mask } else { self.mask_from(mask) }
     }

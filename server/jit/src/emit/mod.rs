@@ -14,6 +14,7 @@ mod observe;
 mod places;
 mod prefetch;
 mod rounding;
+mod rows;
 mod scattered;
 mod serial;
 mod slots;

@@ -219,6 +219,13 @@ impl<'a> Builder<'a> {
         Val(store)
     }
 
+    /// A store of whole cache lines.
+    pub fn store_past_cache(&self, value: Val, to: Val) {
+        let store = self.store(value, to);
+        c!(LLVMSetAlignment(store.0, 64));
+        self.annotate(store, "nontemporal", &[c!(LLVMValueAsMetadata(self.llvm.int(32).constant(1).0))]);
+    }
+
     pub fn read_modify_write(&self, op: Rmw, at: Val, operand: Val) -> Val {
         Val(c!(LLVMBuildAtomicRMW(
             self.raw,

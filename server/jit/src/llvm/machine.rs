@@ -37,7 +37,12 @@ impl Machine {
             c!(LLVMInitializeX86TargetMC());
             c!(LLVMInitializeX86AsmPrinter());
             // Keeps the calls to the helper out of the loops that they belong to.
-            let options = [c"simgpu", c"-force-loop-cold-block"].map(CStr::as_ptr);
+            let mut options = vec![c"simgpu", c"-force-loop-cold-block"];
+            if !Machine::has_avx512(Isa::Native) {
+                // To save registers the usual scheduler runs a vector's four parts one after another, each a slow chain.
+                options.extend([c"-pre-RA-sched=list-ilp", c"-enable-misched=false"]);
+            }
+            let options: Vec<_> = options.into_iter().map(CStr::as_ptr).collect();
             c!(llvm_sys::support::LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr()));
         });
         if !(has!("avx2") && has!("fma") && has!("f16c") && has!("bmi2")) {

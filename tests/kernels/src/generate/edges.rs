@@ -18,7 +18,7 @@ impl Writer {
             11 => self.sparse_row(),
             12 => self.round_down(),
             13 if place.uniform => self.exchange(),
-            14 if self.general => self.add_by_swapping(),
+            14 => self.add_by_swapping(),
             _ => {
                 self.coordinate(true);
                 emit!(self, "mad.lo.s32 {0}, {0}, 3, %t1;", self.word());
@@ -29,7 +29,12 @@ impl Writer {
     /// Sets `%t2` to a size that the whole grid shares.
     fn limit(&mut self) {
         let (factor, more) = (self.pick(&[0, 1, 1, 3, 20, 50]), self.pick(&[0, 1, 1, 64, 300, -1]));
-        emit!(self, "ld.param.u32 %t2, [n];\nmad.lo.s32 %t2, %t2, {factor}, {more};");
+        if self.one_in(6) {
+            emit!(self, "ld.global.nc.u8 %t2, [%in+{}];", INPUT_ELEMENTS * MAX_BYTES / 2);
+        } else {
+            emit!(self, "ld.param.u32 %t2, [n];");
+        }
+        emit!(self, "mad.lo.s32 %t2, %t2, {factor}, {more};");
     }
 
     /// Sets `%t1` to something of the thread's place in the grid. Unless it is `wild`, it is seldom far from zero.
@@ -198,6 +203,9 @@ impl Writer {
             self,
             "L{again}:\nmov.b32 %t2, %t1;\nadd.s32 %t3, %t2, {term};\natom.global.cas.b32 %t1, [%a0], %t2, %t3;"
         );
-        emit!(self, "setp.ne.s32 %p0, %t1, %t2;\n@%p0 bra L{again};");
+        // The second test hides that the loop is sure to end.
+        let test =
+            if self.general { "sub.s32 %t3, %t1, %t2;\nsetp.ne.s32 %p0, %t3, 0" } else { "setp.ne.s32 %p0, %t1, %t2" };
+        emit!(self, "{test};\n@%p0 bra L{again};");
     }
 }

@@ -18,7 +18,7 @@ use super::cfg::{Cfg, Dominators};
 use super::induction::Cycle;
 use super::loops::{EdgeId, Loops};
 use super::{Record, Region, simplify, ssa};
-use crate::{Block, BlockId, Compare, Function, Inst, Internal, Op, Pure, Sign, Terminator, Type, Value};
+use crate::{Block, BlockId, Compare, Function, Inst, Internal, Op, Order, Pure, Sign, Space, Terminator, Type, Value};
 
 /// A second version has to save one check or test in this many instructions, to be worth compiling.
 const WORK_PER_SAVING: usize = 30;
@@ -156,6 +156,7 @@ impl Analysis<'_> {
     fn access(&mut self, id: BlockId, at: usize, records: &[Record]) -> Option<()> {
         let (f, inst) = (&self.region.function, &self.region.function[id].insts[at]);
         let (align, size) = inst.global_access(&f.types, records)?;
+        let constant = inst.op == Op::Load(Space::Global, Order::ReadOnly) && inst.results.len() == 1;
         let span = self.span(inst.args[0]).filter(|span| span.zeros >= align.ilog2())?;
         (span.offset % i64::from(align) == 0 && span.offset.unsigned_abs() < 1 << 40).then_some(())?;
         self.needs.extend(span.needs);
@@ -167,6 +168,12 @@ impl Analysis<'_> {
             self.guard.with(Pure::Mul, drift, if leads { (PREFETCH_LANES / self.lanes).clamp(2, 16) } else { 0 });
         self.proved.insert((id, at), ahead);
         offsets.extend([span.offset, span.offset + i64::from(size - align)]);
+
+        // Sizes are often kept in constant memory. If a peek fails, so does the probe.
+        let address = self.exact(inst.args[0]).filter(|_| constant)?;
+        let value = self.guard.make(Op::Internal(Internal::Peek), f.ty(inst.results[0]), &[address]);
+        self.known[inst.results[0].index()] = Some(Known::Exact(value));
+        self.replace(inst, Pure::Copy, &[value], Needs::new());
         Some(())
     }
 
