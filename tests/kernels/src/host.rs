@@ -8,6 +8,8 @@ use std::time::Instant;
 use simgpu_abi::{FaultKind, Host, Service, Thread, Variable};
 
 const ALIGNMENT: u64 = 256;
+/// On either side of an allocation, so that a stray access faults wherever the others lie. Untouched pages cost nothing.
+const GAP: u64 = 32 << 20;
 
 /// Epochs are never reused, by any host.
 static EPOCHS: AtomicU64 = AtomicU64::new(1);
@@ -41,8 +43,9 @@ impl TestHost {
 
     /// Allocates `size` bytes of zeros.
     pub fn allocate(&self, size: u64) -> u64 {
-        let storage: Box<[AtomicU64]> = (0..(size + 4 * ALIGNMENT) / 8).map(|_| AtomicU64::new(0)).collect();
-        let start = (storage.as_ptr().expose_provenance() as u64 + ALIGNMENT).next_multiple_of(ALIGNMENT);
+        // SAFETY: zero is a valid `AtomicU64`.
+        let storage = unsafe { Box::<[AtomicU64]>::new_zeroed_slice(((size + 2 * GAP) / 8) as usize).assume_init() };
+        let start = (storage.as_ptr().expose_provenance() as u64 + GAP).next_multiple_of(ALIGNMENT);
         let mut state = self.state();
         state.storage.push(storage);
         state.live.push(start..start + size);

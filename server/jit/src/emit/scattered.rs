@@ -51,10 +51,10 @@ impl Emitter<'_> {
         self.either(contiguous, |e| in_rows(e, &rows, step), otherwise)
     }
 
-    /// Loads once, if the lanes turn out to have one address.
+    /// Loads once, if the lanes turn out to have one address. Only in a loop is that worth the code.
     pub fn load_alike_or(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
         let Shape::Indexed(scaling) = address.shape else { return self.load_lanes(t, address) };
-        if self.quick || t.could_tear() {
+        if self.quick || !self.looping || t.could_tear() {
             return self.load_lanes(t, address);
         }
         let (b, first) = (self.b, self.b.extract(address.parts[1], self.i32(0)));
