@@ -1,7 +1,9 @@
 """What can be checked with nothing running: defaults, and the script that makes secrets."""
 
+import json
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
@@ -30,6 +32,14 @@ def test_compose_and_kubernetes_run_the_same_images_of_this_version():
     package = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
     assert f"newTag: {package['version']} " in (CLUSTER / "kustomization.yaml").read_text()
     assert f"RUST_IMAGE=rust:{package['rust-version']}-" in (DEPLOY / "Dockerfile").read_text()
+
+
+def test_the_build_context_has_every_crate_and_its_programs():
+    """The usual run compiles nothing in a container, and so would not miss one."""
+    allowed = [ROOT / path for path in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)]
+    packages = json.loads(run("cargo", "metadata", "--no-deps", "--format-version=1", cwd=ROOT))["packages"]
+    sources = [Path(target["src_path"]).resolve() for package in packages for target in package["targets"]]
+    assert sources and not [path for path in sources if not any(map(path.is_relative_to, allowed))]
 
 
 def contents(folder):

@@ -59,7 +59,9 @@ def test_its_service_runs_saxpy_under_systemd_until_it_is_purged(debian):
 
     debian(f"{INSTALL} systemd && echo >/boot/now")
     wait_for_service()
-    debian("systemd-analyze verify simgpud.service && systemd-analyze security --offline=true --threshold=15 simgpud.service")
+    debian(
+        "systemd-analyze verify simgpud.service && systemd-analyze security --offline=true --threshold=15 simgpud.service"
+    )
     through_service = "simgpu run --server=127.0.0.1:50051 /saxpy"
     assert debian(through_service, "nobody") == SAXPY_IS_RIGHT
     assert json.loads(debian("simgpu smi --json", "nobody"))["tenant"] == "uid:65534"
