@@ -8,13 +8,12 @@
 # make install            install under PREFIX
 # make package            write a .deb and the Python wheel to PACKAGES
 # make bench-interfaces   time each feature through each interface, along each of ROUTES, and how costs grow
-# make bench              time simgpu against the OpenCL runtimes for CPUs; BENCH holds options for bench/compare
+# make bench              time simgpu against the OpenCL runtimes for CPUs; with BENCH, one bench/compare with those options
 #
 # Each installs what it lacks, through scripts/setup. PROFILE=dev gives a quicker build of slower programs.
 
 PREFIX ?= /usr/local
 PROFILE ?= release
-BENCH ?= --rounds 3
 ROUTES ?= unix tcp distant
 CARGO_TARGET_DIR ?= target
 PACKAGES ?= $(CARGO_TARGET_DIR)/packages
@@ -82,7 +81,7 @@ lint:
 	@scripts/setup python
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/compare
+	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/compare bench/tabulate
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \
@@ -108,7 +107,7 @@ package: build
 bench: build
 	[ -d "$${GPU_BENCH_CACHE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/gpu-bench}/peers/intel" ] || bench/setup-peers
 	PATH="$$PATH:$${CUDA_HOME:-/usr/local/cuda}/bin:$(cuda13)/bin" \
-	bench/compare --launcher "'$(abspath $(built))/simgpu' run --" $(BENCH)
+	$(if $(BENCH),bench/compare --launcher "'$(abspath $(built))/simgpu' run --" $(BENCH),bench/reproduce "$(abspath $(built))/simgpu")
 
 clients = $(built)/interfaces
 
