@@ -16,6 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_transport(false)
         .bytes(".")
         .boxed(".simgpu.v1.Error.site")
+        .boxed(".simgpu.v1.Notice.kind.finding")
         .boxed(".simgpu.v1.Notice.kind.kernel_profile")
         .codec_path("crate::codec::Codec")
         .compile_fds(compiler.file_descriptor_set())?;

@@ -1,6 +1,7 @@
 //! The `simgpu` command.
 
 mod admin;
+mod check;
 mod child;
 mod compiler;
 mod environment;
@@ -60,6 +61,16 @@ Examples:
 With several cards named, the program runs on each in turn, and they are compared. The report goes to stderr.
 The exit status is as for `simgpu run`.")]
     Profile(profile::Profiler),
+
+    /// Run a program, and explain its races, uninitialised reads, divergent barriers, deadlocks, leaks and ignored errors
+    #[command(after_help = "\
+Examples:
+  simgpu check reduce.cu                         each bug once, with its threads and its lines
+  simgpu check --json findings.json -- ./program build it with -lineinfo -g for its lines
+  simgpu check --ignore leak -- python train.py
+
+The report goes to stderr. The exit status is as for `simgpu run`, but 1 if an error is found in a program that succeeds.")]
+    Check(check::Check),
 
     /// Print the shell settings with which programs and builds use a running simgpud
     #[command(after_help = "\
@@ -149,6 +160,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(run) => run.run().map(child::end_like),
         Command::Profile(profiler) => profiler.run().map(child::end_like),
+        Command::Check(check) => check.run().map(child::end_like),
         Command::Env(target) => environment::print(&target).map(done),
         Command::Smi(smi) => smi.run().map(done),
         Command::Job(job) => job.run(),

@@ -1,7 +1,7 @@
 //! `simgpu run`.
 
 use std::ffi::OsString;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -40,8 +40,16 @@ pub struct Program {
     path: PathBuf,
     /// Where its executable is, if it has been compiled.
     folder: Option<TempDir>,
+    host_lines: bool,
     /// Dropped last: only once the folder has gone can a signal kill us.
     signals: Signals,
+}
+
+impl Program {
+    /// If it has to be compiled, its host code gets line information too.
+    pub fn with_host_lines(self) -> Program {
+        Program { host_lines: true, ..self }
+    }
 }
 
 impl Run {
@@ -52,7 +60,14 @@ impl Run {
 
     pub fn program(&self) -> Result<Program> {
         let path = self.command.first().context("no program was given")?.into();
-        Ok(Program { layout: Layout::find()?, path, folder: None, signals: Signals::hold() })
+        Ok(Program { layout: Layout::find()?, path, folder: None, host_lines: false, signals: Signals::hold() })
+    }
+
+    /// A report's file that cannot be written is better found before the program has run. What it holds stays until then.
+    pub fn can_write(&self, path: &Path) -> Result<()> {
+        ensure!(path.as_os_str() != self.command[0], "{} is the program itself", path.display());
+        let opened = File::options().append(true).create(true).open(path);
+        opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Runs it so that its sessions observe, and then shows `visit` all that they were told.
@@ -65,7 +80,7 @@ impl Run {
     }
 
     fn run_with(&self, program: &mut Program, extra: Variables) -> Result<ExitStatus> {
-        let Program { layout, path, folder, signals } = program;
+        let Program { layout, path, folder, host_lines, signals } = program;
         let timeout = self.kernel_timeout.map(|seconds| format!("--kernel-timeout={seconds}"));
         let settings: Vec<String> =
             timeout.into_iter().chain(self.bounds.iter().map(|kind| format!("--bounds={kind}"))).collect();
@@ -87,6 +102,7 @@ impl Run {
             let folder = folder.insert(private_folder()?).path();
             let executable = folder.join(Path::new(path.file_name().unwrap_or_default()).with_extension("out"));
             let mut compile = compiler::command(layout, path, &executable)?;
+            compile.args(host_lines.then_some("-g"));
             // A compiler that is interrupted leaves its temporary files.
             compile.envs(variables.clone()).env("TMPDIR", folder).stdin(Stdio::null());
             let status = signals.run(&mut compile)?;

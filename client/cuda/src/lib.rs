@@ -11,6 +11,7 @@
 mod abi;
 mod adopt;
 mod capability;
+mod check;
 mod current;
 mod driver;
 mod exports;

@@ -25,6 +25,7 @@ pub fn unsupported(what: &str) -> Error {
 pub fn failure(function: &str, error: &Error) {
     use CudaCode::*;
     static EXPLAIN: LazyLock<bool> = LazyLock::new(|| crate::state::switch("SIMGPU_EXPLAIN"));
+    crate::check::failed(function, error);
     let ours = matches!(
         error.code(),
         NotSupported

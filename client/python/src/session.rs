@@ -49,6 +49,8 @@ pub struct Settings {
     #[pyo3(default)]
     pool: Option<String>,
     #[pyo3(default)]
+    check: bool,
+    #[pyo3(default)]
     label: Option<String>,
     #[pyo3(default)]
     queue_timeout: Option<Duration>,
@@ -66,6 +68,7 @@ impl Settings {
         };
         options = self.token.into_iter().fold(options, Options::token);
         options = self.ca.into_iter().fold(options, Options::ca);
+        options = if self.check { options.check() } else { options };
         options = self.pool.into_iter().fold(options, Options::pool);
         options = self.label.into_iter().fold(options, Options::label);
         options = self.queue_timeout.into_iter().fold(options, Options::queue_timeout);
@@ -100,6 +103,10 @@ impl Session {
     /// As JSON.
     fn profile(&self, py: Python<'_>) -> PyResult<String> {
         Ok(serde_json::Value::from(wait(py, self.0.profile())?.to_json()).to_string())
+    }
+
+    fn findings<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        wait(py, self.0.findings())?.iter().map(|finding| record(py, "Finding", finding)).collect()
     }
 
     fn close(&self, py: Python<'_>) {

@@ -89,3 +89,20 @@ def test_a_profile_counts_what_ran_since_the_last(server, session):
         assert profiled.profile()[0]["kernels"] == []
     with pytest.raises(simgpu.InvalidValueError, match="not opened for profiling"):
         session.profile()
+
+
+def test_a_checked_session_tells_of_each_site_once(server, session):
+    with simgpu.connect(server, check=True) as checked:
+        device = checked.device()
+        x = device.zeros(1000, "f4")
+        device.load(SAXPY).kernel("saxpy").launch(4, 256, 1000, 2, x, x)
+        assert checked.findings() == []
+        body = "__shared__ float s[64]; int t = threadIdx.x; s[t] = t; x[t] = s[63 - t];"
+        flip = device.compile("__global__ void flip(float *x) {" + body + "}").kernel("flip")
+        for _ in range(2):
+            flip.launch(1, 64, x)
+        (race,) = checked.findings()
+        assert (race.kind, race.kernel, race.note, race.address) == ("race", "flip", False, 128)
+        assert [(site.action, site.thread) for site in race.sites] == [("read", (31, 0, 0)), ("write", (32, 0, 0))]
+    with pytest.raises(simgpu.InvalidValueError, match="not opened for checking"):
+        session.findings()

@@ -46,10 +46,22 @@ pub struct Buffer<T> {
 impl Device {
     /// Allocates `len` values, all zero.
     pub fn alloc<T: Pod + Send + Sync>(&self, len: usize) -> impl Op<Buffer<T>> {
-        self.alloc_as(MemoryKind::Unspecified, len)
+        self.session.op(async move {
+            let buffer = self.alloc_as::<T>(MemoryKind::Unspecified, len).await?;
+            // The checker must see these zeroes written, before any stream can read them.
+            if self.session.observe().check {
+                let (address, bytes) = (buffer.address(), (len * size_of::<T>()) as u64);
+                self.session
+                    .call(v1::MemsetRequest { device: self.index, address, bytes, ..Default::default() })
+                    .await?;
+                self.default_stream().synchronize().await?;
+            }
+            Ok(buffer)
+        })
     }
 
     /// Allocates `len` values of managed, pinned or plain device memory, all zero.
+    /// The checker takes plain memory from here to be uninitialised, as that of `cudaMalloc` is.
     pub fn alloc_as<T: Pod + Send + Sync>(&self, kind: MemoryKind, len: usize) -> impl Op<Buffer<T>> {
         self.session.op(async move {
             let bytes = len.saturating_mul(size_of::<T>()) as u64;
@@ -63,7 +75,7 @@ impl Device {
     /// Allocates a buffer and copies `values` to it.
     pub fn upload<T: Pod + Send + Sync>(&self, values: &[T]) -> impl Op<Buffer<T>> {
         self.session.op(async {
-            let buffer = self.alloc(values.len()).await?;
+            let buffer = self.alloc_as(MemoryKind::Unspecified, values.len()).await?;
             buffer.write(values).await?;
             Ok(buffer)
         })

@@ -21,6 +21,7 @@
 mod address;
 mod buffer;
 mod capability;
+mod check;
 mod client;
 #[doc(hidden)]
 pub mod closed;
@@ -60,7 +61,9 @@ pub use profile::{Bottleneck, Profile, Transfers, Waste};
 pub use reports::{Report, read_reports};
 pub use session::Session;
 pub use simgpu_proto as proto;
-pub use simgpu_proto::v1::{CachePreference, DeviceProperties, Limit, MemoryKind, Observe};
+pub use simgpu_proto::v1::{
+    CachePreference, DeviceProperties, Finding, FindingKind, FindingSite, Limit, MemoryKind, Observe,
+};
 pub use simgpu_proto::{CudaCode, Error};
 pub use stream::{Stream, StreamOptions};
 pub use typed::{Parameters, TypedKernel};

@@ -171,6 +171,11 @@ impl Options {
         Self { observe, ..self }
     }
 
+    /// Adds the checker to what is observed, for [`Session::findings`](crate::Session::findings).
+    pub fn check(self) -> Self {
+        Self { observe: Observe { check: true, ..self.observe }, ..self }
+    }
+
     /// Adds the profiler to what is observed, for [`Session::profile`](crate::Session::profile).
     pub fn profile(self) -> Self {
         Self { observe: Observe { profile: true, ..self.observe }, ..self }

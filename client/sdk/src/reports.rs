@@ -19,6 +19,7 @@ const EXTENSION: &str = "simgpu1";
 #[derive(Default)]
 pub(crate) struct Reports {
     pub profile: Profile,
+    pub findings: Vec<v1::Finding>,
     file: Option<File>,
 }
 
@@ -38,7 +39,7 @@ impl Reports {
         let file = folder.map(|folder| create(folder).map_err(|cause| failure("write", folder, cause))).transpose()?;
         let mut profile = Profile::default();
         profile.begin_session(&session.devices);
-        Ok(Reports { profile, file })
+        Ok(Reports { profile, findings: Vec::new(), file })
     }
 
     pub fn add(&mut self, kind: notice::Kind) {
@@ -49,7 +50,10 @@ impl Reports {
             self.file = None;
             let _ = writeln!(io::stderr(), "simgpu: the report will be incomplete, as it cannot be written: {cause}");
         }
-        notice.kind.into_iter().for_each(|kind| self.profile.add(kind));
+        match notice.kind {
+            Some(notice::Kind::Finding(finding)) => self.findings.push(*finding),
+            other => other.into_iter().for_each(|kind| self.profile.add(kind)),
+        }
     }
 }
 

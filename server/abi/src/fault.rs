@@ -49,6 +49,8 @@ pub enum FaultKind {
     BadCall,
     /// Every thread of the block waits at a barrier that cannot complete.
     Deadlock,
+    /// The checker has found that every running thread waits in a loop that nothing will end.
+    Starved,
     /// A service was given something invalid, such as a pointer that `malloc` did not return.
     BadArgument(String),
     /// The launch was stopped from outside, as by the watchdog, while this thread was running.

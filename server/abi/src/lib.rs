@@ -3,6 +3,7 @@
 //! Nothing here parses PTX or needs LLVM, so the daemon may depend on it.
 
 mod artifact;
+mod check;
 mod fault;
 mod host;
 mod instruction;
@@ -11,6 +12,7 @@ mod observe;
 mod runtime;
 
 pub use artifact::*;
+pub use check::*;
 pub use fault::*;
 pub use host::*;
 pub use instruction::*;

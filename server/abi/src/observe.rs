@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AccessKind, Dim3, Instruction, Location, Space, WARP};
+use crate::{AccessKind, Check, Dim3, Instruction, Location, Space, WARP};
 
 /// Which probes a kernel is compiled with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Probes {
     pub all: Vec<Probe>,
     pub instructions: Vec<Instruction>,
     pub locations: Vec<Location>,
+    /// For the checker: where each shared variable starts, and its name.
+    pub shared: Vec<(u32, String)>,
     /// It reads what an atomic in global memory returns, so what a block does may depend on which went before.
     pub depends_on_order: bool,
 }
@@ -49,7 +51,13 @@ pub enum ProbeKind {
     /// The active lanes take part in these predicated instructions, which belong to the warp's last run.
     Enabled(Range<u32>),
     /// The warp is about to access `size` bytes at each of the addresses in its one value, which may be invalid.
-    Access { instruction: u32, kind: AccessKind, space: Space, size: u32 },
+    Access {
+        instruction: u32,
+        kind: AccessKind,
+        space: Space,
+        size: u32,
+    },
+    Check(Check),
 }
 
 /// The most values in an event.
@@ -137,6 +145,11 @@ pub trait Watcher: Send {
     /// What a warp reads from the card's clock, once its earlier events have been seen. By default, the wall's time.
     fn clock(&mut self, _warp: u32) -> Option<u64> {
         None
+    }
+
+    /// Whether the launch is to fail, because its events so far show that it can never end.
+    fn is_stuck(&self) -> bool {
+        false
     }
 
     /// The block is not `complete` if the launch failed first.

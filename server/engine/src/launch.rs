@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use simgpu_abi::{AccessKind, BadAccess, Dim3, Fault, FaultKind, LaunchConfig, Location, Space};
+use simgpu_check::Checking;
 use simgpu_proto::launch::volume;
 use simgpu_proto::v1::FaultSite;
 use simgpu_proto::{CudaCode, Error};
 
+use crate::check;
 use crate::code::{Code, readable};
 use crate::memory::Allocation;
 use crate::observe::{Observation, Subject};
@@ -27,14 +29,18 @@ pub struct Launch {
 impl Launch {
     pub fn start(self, kernel: Arc<Kernel>, workers: usize) -> Running {
         let observation = self.subject.map(|subject| Observation::start(subject, kernel.probes()));
-        let observers = observation.as_ref().map(Observation::observers).unwrap_or_default();
+        let shared_bytes = self.static_shared_bytes + self.config.dynamic_shared_bytes;
+        let checking = check::start(&self.code.name, &kernel, &self.config, shared_bytes);
+        let mut observers = observation.as_ref().map(Observation::observers).unwrap_or_default();
+        observers.extend(checking.clone().map(|checking| checking as _));
         // With one worker, blocks run in ascending order.
         let alone = kernel.depends_on_order() && observation.as_ref().is_some_and(Observation::must_repeat);
         let (workers, blocks) = if alone { (1, 1) } else { (workers, volume(self.config.grid)) };
         Running {
             blocks,
             observation,
-            shared_bytes: self.static_shared_bytes + self.config.dynamic_shared_bytes,
+            checking,
+            shared_bytes,
             stack_bytes: self.config.stack_bytes,
             grid: Grid::new(kernel, self.config, self.services.clone(), workers).observed_by(observers),
             code: self.code,
@@ -51,6 +57,7 @@ pub struct Running {
     /// How many of its blocks may run at once.
     pub blocks: u64,
     pub observation: Option<Observation>,
+    pub checking: Option<Arc<Checking>>,
     pub code: Arc<Code>,
     pub services: Arc<Services>,
     pub started: Instant,
@@ -77,6 +84,10 @@ impl Running {
             FaultKind::Deadlock => (
                 CudaCode::LaunchFailure,
                 "its block is deadlocked: every thread waits at a barrier that cannot complete".to_owned(),
+            ),
+            FaultKind::Starved => (
+                CudaCode::LaunchFailure,
+                "it is deadlocked: every running thread waits for something that none will do".to_owned(),
             ),
             FaultKind::BadArgument(message) => (CudaCode::LaunchFailure, message.clone()),
             FaultKind::Stopped => (

@@ -5,6 +5,7 @@
 //! replies that were waiting. A timer thread shares the workers between streams, keeps them within the slots
 //! that the daemon grants, and is the watchdog.
 
+mod check;
 mod code;
 mod launch;
 mod memory;
@@ -40,6 +41,9 @@ pub fn serve(socket: File) -> io::Result<()> {
     let mut orders = frame::Reader::new(socket);
     let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
 
+    if setup.observe.check {
+        check::enable();
+    }
     let memory = Arc::new(Memory::reserve(host_memory, setup.hardware_bounds)?);
     let scheduler = Scheduler::start(outbox.clone(), slots, &setup)?;
     let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum();

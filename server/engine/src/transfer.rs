@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use simgpu_proto::v1::Pitch;
 use simgpu_proto::{CudaCode, Error};
 
+use crate::check;
 use crate::memory::{Memory, pointer};
 use crate::simt::Progress;
 
@@ -87,6 +88,7 @@ impl Region {
     pub fn write(&self, data: &[u8]) {
         for (index, length) in self.runs(0..self.bytes()) {
             let run = &data[index as usize..][..length];
+            check::wrote(self.at(index), length);
             // SAFETY: the run lies within the region, which is mapped and holds no Rust value.
             unsafe { ptr::copy_nonoverlapping(run.as_ptr(), self.at(index), length) };
         }
@@ -151,6 +153,12 @@ impl Transfer {
                 return Progress::Idle;
             }
             for (index, length) in self.to.runs(piece * PIECE_BYTES..((piece + 1) * PIECE_BYTES).min(self.to.bytes())) {
+                match (&self.from, check::shadows()) {
+                    (Source::Region(from), Some(shadows)) => {
+                        shadows.copy(from.at(index) as u64, self.to.at(index) as u64, length as u64);
+                    }
+                    _ => check::wrote(self.to.at(index), length),
+                }
                 // SAFETY: the run lies within both regions, which are mapped and hold no Rust value.
                 unsafe {
                     match &self.from {

@@ -118,6 +118,7 @@ impl Counting {
                 ProbeKind::Enabled(ref run) => {
                     run.clone().for_each(|number| executed[number as usize].issued.enabled = seen.issued.threads);
                 }
+                ProbeKind::Check(_) => {}
                 ProbeKind::Access { instruction, .. } => {
                     for (local, requests) in [(false, &mut seen.global), (true, &mut seen.local)] {
                         let (path, moved) = (self.path(index as u32), requests.traffic.sectors);

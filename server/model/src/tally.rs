@@ -136,6 +136,7 @@ impl State {
                 issued.threads += u64::from(event.lanes.count_ones());
                 issued.divergent += u64::from(event.flags != 0 && event.flags != event.lanes);
             }
+            ProbeKind::Check(_) => {}
             ProbeKind::Access { instruction, space, size, .. } => {
                 let work = launch.probes.instructions[instruction as usize].class.work;
                 match space {

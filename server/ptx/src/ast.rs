@@ -118,8 +118,8 @@ pub enum Statement<'a> {
     Targets(&'a str, Vec<&'a str>),
     /// `.loc`
     Line {
-        file: u64,
-        line: u32,
+        place: Place,
+        inlined_at: Option<Place>,
     },
     Block(Vec<Statement<'a>>),
 }
@@ -168,3 +168,6 @@ pub enum Operand<'a> {
     /// `(a, b)`, in a call.
     List(Vec<Operand<'a>>),
 }
+
+/// A file's number, a line and a column.
+pub type Place = (u64, u64, u64);

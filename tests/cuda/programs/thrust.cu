@@ -21,11 +21,18 @@ struct Odd {
     __host__ __device__ bool operator()(unsigned value) const { return value % 2; }
 };
 
+struct Less {
+    __host__ __device__ bool operator()(unsigned a, unsigned b) const { return a < b; }
+};
+
 // CUB first says how much scratch memory it needs.
 template <class Call> static void with_scratch(Call call) {
     size_t bytes = 0;
     OK(call(nullptr, bytes));
-    OK(call(zeroed<char>(bytes), bytes));
+    void *scratch;
+    OK(cudaMalloc(&scratch, bytes));
+    OK(call(scratch, bytes));
+    OK(cudaFree(scratch));
 }
 
 static void check(int count) {
@@ -39,6 +46,10 @@ static void check(int count) {
     thrust::device_vector<unsigned> input(values), output(values);
     unsigned *in = input.data().get(), *out = output.data().get();
     thrust::sort(output.begin(), output.end());
+    EXPECT(fetch(out, count) == sorted);
+    // With a comparison of its own, it merges.
+    output = input;
+    thrust::sort(output.begin(), output.end(), Less());
     EXPECT(fetch(out, count) == sorted);
     thrust::inclusive_scan(input.begin(), input.end(), output.begin());
     EXPECT(fetch(out, count) == sums);
@@ -54,6 +65,7 @@ static void check(int count) {
     int *selected = zeroed<int>();
     with_scratch([&](void *scratch, size_t &bytes) { return cub::DeviceSelect::If(scratch, bytes, in, out, selected, count, Odd()); });
     EXPECT(fetch(out, fetch(selected)[0]) == odd);
+    OK(cudaFree(selected));
 }
 
 // Many tiles, the last of them partly filled.

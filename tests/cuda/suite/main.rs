@@ -3,6 +3,7 @@
 //! These use the binaries in the target directory, so build first: `make test` does.
 //! To add a test, put a program that checks itself in `programs/`, and name it in `runtime.rs`.
 
+mod check;
 mod cli;
 mod clients;
 mod compatibility;

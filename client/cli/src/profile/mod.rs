@@ -2,16 +2,15 @@
 
 mod html;
 mod numbers;
-mod source;
+pub mod source;
 mod summary;
 mod trace;
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 use simgpu::proto::files::unknown;
@@ -129,16 +128,8 @@ fn side_by_side<'a>(gpus: &[Gpu<'a>]) -> Vec<Vec<Option<&'a KernelProfile>>> {
 
 impl Profiler {
     pub fn run(mut self) -> Result<ExitStatus> {
-        // A file that cannot be written is better found before the program has run. What it holds stays until then.
         let paths = [&self.json, &self.html, &self.trace];
-        for path in paths.into_iter().flatten() {
-            ensure!(path.as_os_str() != self.run.command[0], "{} is the program itself", path.display());
-            File::options()
-                .append(true)
-                .create(true)
-                .open(path)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
+        paths.into_iter().flatten().try_for_each(|path| self.run.can_write(path))?;
 
         let named = std::mem::take(&mut self.run.target.devices);
         let mut runs: Vec<Vec<String>> =

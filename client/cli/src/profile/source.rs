@@ -1,4 +1,4 @@
-//! The text of the lines that a profile names.
+//! The text of the lines that a profile or a finding names.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -15,10 +15,14 @@ const MAX_LINE_CHARS: usize = 240;
 pub struct Sources<'a>(HashMap<&'a str, Vec<String>>);
 
 impl<'a> Sources<'a> {
-    pub fn read(gpus: &[Gpu<'a>]) -> Self {
+    pub(super) fn read(gpus: &[Gpu<'a>]) -> Self {
+        Self::of(gpus.iter().flat_map(|gpu| &gpu.kernels).flat_map(|kernel| &kernel.files).map(String::as_str))
+    }
+
+    pub fn of(names: impl Iterator<Item = &'a str>) -> Self {
         let mut files = HashMap::new();
-        for name in gpus.iter().flat_map(|gpu| &gpu.kernels).flat_map(|kernel| &kernel.files) {
-            files.entry(name.as_str()).or_insert_with(|| lines(Path::new(name)).unwrap_or_default());
+        for name in names {
+            files.entry(name).or_insert_with(|| lines(Path::new(name)).unwrap_or_default());
         }
         Sources(files)
     }

@@ -39,7 +39,10 @@ pub fn cudaPeekAtLastError(call: Call) -> Plain<u32> {
     let sticky = || Gpus::started().and_then(|_| call.context().ok()?.device.check().err());
     Plain(match THREAD.with(|thread| thread.last_error.get()) {
         0 => sticky().map_or(0, |fault| failed("cudaPeekAtLastError", &fault)),
-        error => error,
+        error => {
+            crate::check::asked(error);
+            error
+        }
     })
 }
 

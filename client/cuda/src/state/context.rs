@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use simgpu::proto::STREAM_PRIORITIES;
-use simgpu::{Device, Op, Result, Stream, StreamOptions};
+use simgpu::{Buffer, Device, MemoryKind, Op, Result, Stream, StreamOptions};
 
 use super::code::Loaded;
 use super::{lock, thread};
@@ -58,6 +58,11 @@ impl Context {
             code: Loaded::default(),
             thread_streams: Mutex::default(),
         }
+    }
+
+    /// Device memory whose contents CUDA leaves undefined.
+    pub fn alloc(&self, bytes: usize) -> Result<Buffer<u8>> {
+        self.device.alloc_as(MemoryKind::Unspecified, bytes).wait()
     }
 
     pub fn create_stream(&self, mut options: StreamOptions) -> Result<Queue> {

@@ -91,7 +91,7 @@ impl Allocation {
 
 impl Memory {
     pub fn alloc(&self, context: &Context, bytes: usize) -> Result<u64> {
-        Ok(self.insert(Allocation::owning(context.device.alloc(bytes).wait()?, context.ordinal, Kind::Device)))
+        Ok(self.insert(Allocation::owning(context.alloc(bytes)?, context.ordinal, Kind::Device)))
     }
 
     /// Frees device memory, after the work that is queued.
@@ -113,6 +113,7 @@ impl Memory {
     pub(super) fn insert(&self, allocation: Allocation) -> u64 {
         let Range { start, end } = allocation.found.addresses;
         if start < end {
+            crate::check::allocated(&allocation.found);
             lock(&self.0).insert(start, allocation);
         }
         start
@@ -121,6 +122,7 @@ impl Memory {
     pub(super) fn remove(&self, address: u64, expected: impl Fn(Kind) -> bool) -> Option<Allocation> {
         let mut allocations = lock(&self.0);
         allocations.get(&address).filter(|allocation| expected(allocation.found.kind))?;
+        crate::check::freed(address);
         allocations.remove(&address)
     }
 

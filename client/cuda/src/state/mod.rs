@@ -144,6 +144,7 @@ impl Gpus {
     pub fn reset(&self, context: &Context) -> Result<()> {
         // A fault is no obstacle: this is how one is cleared.
         let _ = self.coherently(|| context.device.synchronize().wait());
+        crate::check::leaks(|ordinal| ordinal == context.ordinal);
         self.captures.forget_streams(|_, device| *device == context.device);
         // The mirrors go first, so that no other thread sends changes to memory that is gone.
         let orphans = self.unload_all(context);

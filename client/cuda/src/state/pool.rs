@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
-use simgpu::{Buffer, CudaCode, Op, Result, Stream};
+use simgpu::{Buffer, CudaCode, Result, Stream};
 
 use super::graph::Work;
 use super::handles::Handles;
@@ -182,7 +182,7 @@ impl Gpus {
         if pool.max_bytes != 0 && pool.used.current().saturating_add(bytes as u64) > pool.max_bytes {
             return Err(CudaCode::MemoryAllocation.error(format!("the pool may hold only {} bytes", pool.max_bytes)));
         }
-        let allocation = Allocation::owning(context.device.alloc(bytes).wait()?, pool.ordinal, Kind::Device);
+        let allocation = Allocation::owning(context.alloc(bytes)?, pool.ordinal, Kind::Device);
         Ok(self.memory.insert(Allocation { _lease: Some(pool.used.lease(bytes)), ..allocation }))
     }
 
@@ -200,7 +200,7 @@ impl Gpus {
         if bytes == 0 {
             return Err(invalid("an allocation node needs at least one byte"));
         }
-        let (buffer, ordinal) = (context.device.alloc(bytes).wait()?, context.ordinal);
+        let (buffer, ordinal) = (context.alloc(bytes)?, context.ordinal);
         let address =
             self.memory.insert(Allocation::naming(Found::new(ordinal, buffer.address(), bytes as u64, Kind::Graph)));
         let memory =

@@ -24,6 +24,8 @@ from ._nvrtc import CompileWarning, compile_cuda
 from ._records import (
     DeviceStatus,
     FaultSite,
+    Finding,
+    FindingSite,
     KernelInfo,
     MemoryInfo,
     NodeStatus,
@@ -53,6 +55,8 @@ __all__ = [
     "Error",
     "Event",
     "FaultSite",
+    "Finding",
+    "FindingSite",
     "InvalidHandleError",
     "InvalidValueError",
     "Job",

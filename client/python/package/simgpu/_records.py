@@ -42,6 +42,31 @@ class FaultSite:
 
 
 @dataclass(frozen=True)
+class FindingSite:
+    """One thread at one instruction. `file` and `line` are empty and zero unless the code has line information."""
+
+    action: str
+    block: Size
+    thread: Size
+    file: str
+    line: int
+    ptx_line: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A bug that the checker has found or, if it is a `note`, a hazard. Its `kind` is a word such as "race"."""
+
+    kind: str | None
+    note: bool
+    message: str
+    advice: str
+    kernel: str
+    sites: tuple[FindingSite, ...]
+    address: int | None
+
+
+@dataclass(frozen=True)
 class Properties:
     """A card's name and limits."""
 

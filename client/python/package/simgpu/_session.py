@@ -13,7 +13,7 @@ from typing import Any, Self
 from . import _native
 from ._device import Device
 from ._errors import InvalidValueError, UnavailableError
-from ._records import Properties, build
+from ._records import Finding, Properties, build
 
 _NO_DAEMON = (
     "no server was named, and there is no simgpud on the PATH to start. Either install it, with "
@@ -37,6 +37,7 @@ def connect(
     queue_timeout: float | None = None,
     on_queue: Callable[[int], object] = _print_place,
     profile: bool = False,
+    check: bool = False,
 ) -> "Session":
     """Opens a session. What is not given comes from SIMGPU_SERVER, SIMGPU_DEVICES and so on.
 
@@ -50,12 +51,13 @@ def connect(
         queue_timeout: How many seconds to wait for an exclusive pool that is full.
         on_queue: Is told this request's place in that queue, whenever it changes.
         profile: Count what each kernel does, for `Session.profile`. Kernels then run more slowly.
+        check: Look for races and other bugs, for `Session.findings`. Kernels then run more slowly.
     """
     label = label or os.environ.get("SIMGPU_LABEL") or os.path.basename(sys.argv[0]) or None
     if server or os.environ.get("SIMGPU_SERVER"):
         timeout = None if queue_timeout is None else timedelta(seconds=queue_timeout)
         wishes = {"devices": devices, "pool": pool, "label": label, "queue_timeout": timeout, "profile": profile}
-        return Session(_native.Session({"server": server or None, "token": token, "ca": ca, **wishes}, on_queue))
+        return Session(_native.Session({"server": server or None, "token": token, "ca": ca, "check": check, **wishes}, on_queue))
 
     if pool or token or ca:
         raise InvalidValueError("a pool, a token or a CA needs a server: name one, or set SIMGPU_SERVER")
@@ -64,7 +66,7 @@ def connect(
         raise UnavailableError(_NO_DAEMON)
     cards = devices or os.environ.get("SIMGPU_DEVICES")
     daemon = _native.Daemon(program, [f"--device={card.strip()}" for card in cards.split(",")] if cards else [])
-    settings = {"server": daemon.address, "private": True, "label": label, "profile": profile}
+    settings = {"server": daemon.address, "private": True, "check": check, "label": label, "profile": profile}
     return Session(_native.Session(settings, on_queue), daemon)
 
 
@@ -108,6 +110,13 @@ class Session:
         """
         devices: list[dict[str, Any]] = json.loads(self._handle.profile())
         return devices
+
+    def findings(self) -> list[Finding]:
+        """Waits for every device, and gives what the checker has found since the last call, faults included.
+
+        The session needs `connect(check=True)`.
+        """
+        return [build(Finding, finding) for finding in self._handle.findings()]
 
     def close(self) -> None:
         """Stops the session's kernels and frees all that it holds, without waiting for queued work."""

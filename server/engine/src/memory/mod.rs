@@ -14,7 +14,7 @@ use arena::{Arena, Placement};
 pub use arena::{HEAP_ALIGNMENT, pointer};
 use simgpu_proto::{ALLOCATION_ALIGNMENT, STAGING_ADDRESSES};
 
-use crate::lock;
+use crate::{check, lock};
 
 /// The most live allocations of every kind, which bounds the memory that their records take.
 const MAX_ALLOCATIONS: usize = 1 << 22;
@@ -134,6 +134,10 @@ impl Memory {
         let align = u64::from(align).next_power_of_two();
         let placement = arena.place(bytes, align, &purpose)?;
         let nameable = purpose.is_public();
+        // The host writes its own kinds of memory unseen, and the others start with values.
+        if let (Some(shadows), Purpose::Malloc | Purpose::Heap) = (check::shadows(), &purpose) {
+            shadows.allocate(placement.bytes.clone());
+        }
         self.table_mut().live.insert(placement.bytes.start, Entry { end: placement.bytes.end, purpose, nameable });
         Some(Allocation { memory: self.clone(), placement })
     }
@@ -245,6 +249,7 @@ impl Drop for Allocation {
         let mut arena = lock(&self.memory.arena);
         let mut table = self.memory.table_mut();
         let address = self.address();
+        check::shadows().inspect(|shadows| shadows.free(address));
         if let Some(entry) = table.live.remove(&address) {
             if table.freed.len() == REMEMBERED_FREES {
                 table.freed.pop_front();

@@ -13,6 +13,7 @@ use super::board::{Board, Job};
 use super::queues::{QueueId, Queues};
 use super::timer::Pace;
 use super::work::{Action, Work};
+use crate::check;
 use crate::outbox::Outbox;
 use crate::simt::Kernel;
 
@@ -108,7 +109,10 @@ impl State {
         if let Some(kernel) = job.work.kernel() {
             kernel.code.ran_for(kernel.started.elapsed());
             kernel.services.send_output(&self.outbox);
-            failure = result.err().map(|fault| kernel.explain(&fault, self.timeout));
+            failure = result.as_ref().err().map(|fault| kernel.explain(fault, self.timeout));
+            if let Some(checking) = &kernel.checking {
+                check::finish(checking, result.as_ref().err().zip(failure.as_ref()), &self.outbox);
+            }
         }
         match failure {
             Some(error) => self.fail(device, error),

@@ -27,6 +27,7 @@ impl Session {
             // Like a kernel, this may be part of the work that a free is waiting for.
             self.memory.find(patch.address).filter(|found| found.end - patch.address >= patch.data.len() as u64)?;
             for (offset, run) in patch.runs()? {
+                crate::check::wrote(pointer(patch.address + offset as u64), run.len());
                 // SAFETY: the run lies within a live allocation.
                 unsafe { pointer(patch.address + offset as u64).copy_from_nonoverlapping(run.as_ptr(), run.len()) };
             }

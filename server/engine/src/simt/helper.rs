@@ -52,7 +52,8 @@ pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64,
                 || (u128::from(launch.host.nanoseconds()) * u128::from(launch.config.clock_khz) / 1_000_000) as u64;
             return Head::with_log(head, |log| log.clock(call.position / WARP)).flatten().unwrap_or_else(wall);
         }
-        Task::Drain => drop(Head::with_log(head, Log::drain)),
+        Task::Drain if Head::with_log(head, Log::is_stuck) == Some(true) => call.fail(first, FaultKind::Starved),
+        Task::Drain => {}
     }
     0
 }

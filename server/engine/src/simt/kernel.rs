@@ -30,6 +30,10 @@ impl Kernel {
         &self.probes
     }
 
+    pub fn polls(&self) -> bool {
+        self.interface.polls
+    }
+
     /// Whether what its blocks do may depend on the order in which they run. It knows only if it has probes.
     pub fn depends_on_order(&self) -> bool {
         self.interface.polls || self.probes.depends_on_order

@@ -49,6 +49,12 @@ impl Log {
         self.watchers.iter_mut().for_each(|watcher| watcher.events(Events(written)));
     }
 
+    /// Drains it, and says whether a watcher has found that the launch can never end.
+    pub fn is_stuck(&mut self) -> bool {
+        self.drain();
+        self.watchers.iter().any(|watcher| watcher.is_stuck())
+    }
+
     /// The modelled time of a warp, if a watcher keeps it.
     pub fn clock(&mut self, warp: u32) -> Option<u64> {
         self.drain();

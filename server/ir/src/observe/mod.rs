@@ -1,6 +1,7 @@
 //! Inserts probes into a kernel, in register form and before any optimisation, so that observers see the program as
 //! it was written whatever the JIT then makes of it.
 
+mod checks;
 mod counts;
 mod listing;
 mod merge;
@@ -16,10 +17,16 @@ pub fn instrument(module: &Module, kernel: &Kernel, watch: Watch) -> (Module, Pr
     let mut observed = module.clone();
     let mut table = Table { probes: Probes::default(), places: FxHashMap::default(), locations: &module.locations };
     let shared = module.shared_layout(kernel);
-    for id in module.reachable(kernel.function) {
+    let reachable = module.reachable(kernel.function);
+    let with_barriers = checks::with_barriers(module, &reachable);
+    for &id in &reachable {
         let f = &mut observed.functions[id.index()];
         if watch.counts {
             counts::insert(f, &shared, &mut table);
+        }
+        if watch.checks {
+            checks::insert(f, &with_barriers, &mut table);
+            table.probes.shared.extend(checks::variables(f, module, &shared));
         }
         spare_checks(f);
     }

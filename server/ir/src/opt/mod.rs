@@ -3,7 +3,7 @@
 mod alone;
 mod by_lane;
 mod calls;
-mod cfg;
+pub(crate) mod cfg;
 mod cuts;
 mod dead;
 mod divergence;
@@ -14,7 +14,7 @@ mod inline;
 mod interior;
 mod live;
 mod local;
-mod loops;
+pub(crate) mod loops;
 mod range;
 mod records;
 mod region;

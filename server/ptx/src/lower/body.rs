@@ -7,6 +7,7 @@ use simgpu_abi::{Location, ParamKind};
 use simgpu_ir::{FRAME_ALIGN, Function, Loc, Terminator, Type};
 
 use super::builder::{Builder, Expr, values};
+use super::lines::Lines;
 use super::params::{Home, Param, Shape};
 use super::scope::{Local, Scope, Symbol, registers};
 use super::site::Site;
@@ -36,6 +37,7 @@ pub struct Body<'b> {
     uses: Uses<'b>,
     /// The latest `.loc`.
     source: Option<(&'b str, u32)>,
+    lines: Lines<'b>,
     /// The size of the functions before this one.
     earlier_size: usize,
 }
@@ -61,6 +63,7 @@ pub fn lower<'b>(
         results: Vec::new(),
         uses: Uses::default(),
         source: None,
+        lines: Lines::default(),
         earlier_size,
     };
     body.uses.scan(statements);
@@ -244,8 +247,10 @@ impl<'b> Body<'b> {
                 }
             }
             // Line zero marks code that the compiler made up, which is best counted with the line before.
-            Statement::Line { line: 0, .. } | Statement::Prototype(..) | Statement::Targets(..) => {}
-            Statement::Line { file, line } => self.source = self.unit.files.get(&file).map(|&path| (path, line)),
+            Statement::Line { place: (_, 0, _), .. } | Statement::Prototype(..) | Statement::Targets(..) => {}
+            Statement::Line { place, inlined_at } => {
+                self.source = self.lines.resolve(place, inlined_at, |file| self.unit.files.get(&file).copied());
+            }
             Statement::Instruction(ref instruction) => {
                 self.instruction(instruction).map_err(|problem| problem.at(instruction.at))?;
             }

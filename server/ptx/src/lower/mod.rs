@@ -2,6 +2,7 @@
 
 mod body;
 mod builder;
+mod lines;
 mod operands;
 mod params;
 mod scope;

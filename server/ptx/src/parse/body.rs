@@ -54,11 +54,11 @@ fn labelled<'a>(input: &mut Input<'_, 'a>, label: &'a str, at: u32) -> Parsed<St
 /// `.loc file line column, function_name label+offset, inlined_at file line column`
 fn line<'a>(input: &mut Input<'_, 'a>) -> Parsed<Statement<'a>> {
     let place = || (constant::literal, constant::literal, constant::literal);
-    let (file, line, _) = preceded(".loc", place()).parse_next(input)?;
+    let own = preceded(".loc", place()).parse_next(input)?;
     let label = alt((of_kind(Kind::Dotted), name));
     opt((",", "function_name", label, constant::offset)).parse_next(input)?;
-    opt((",", "inlined_at", place())).parse_next(input)?;
-    Ok(Statement::Line { file, line: line as u32 })
+    let inlined_at = opt(preceded((",", "inlined_at"), place())).parse_next(input)?;
+    Ok(Statement::Line { place: own, inlined_at })
 }
 
 fn instruction<'a>(input: &mut Input<'_, 'a>) -> Parsed<Instruction<'a>> {

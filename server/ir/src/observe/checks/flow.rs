@@ -1,0 +1,126 @@
+//! The branches that can take threads round a barrier, and the loops in which they can wait for ever.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::opt::cfg::{Cfg, Dominators};
+use crate::opt::loops::Loops;
+use crate::{BlockId, FuncId, Function, Inst, Op, Pure, Space, Terminator, Value};
+
+/// A longer loop is taken to be at work.
+const LONGEST_WAIT: usize = 1000;
+
+/// Whether it is a barrier, or calls one of the functions that may come to one.
+pub fn syncs(op: Op, with_barriers: &FxHashSet<FuncId>) -> bool {
+    match op {
+        Op::Call(callee) => with_barriers.contains(&callee),
+        op => matches!(op, Op::Barrier(_)),
+    }
+}
+
+/// For each block, the first that all its paths to the function's end share.
+fn meetings(f: &Function) -> Vec<Option<BlockId>> {
+    // In the reversed graph the end comes first, and each block is one further on.
+    let node = |id: BlockId| BlockId(id.0 + 1);
+    let mut preds = vec![Vec::new(); f.blocks.len() + 1];
+    let mut onward = preds.clone();
+    for id in f.block_ids() {
+        let edges = f[id].end.edges();
+        for to in edges.iter().map(|edge| node(edge.to)).chain(edges.is_empty().then_some(BlockId(0))) {
+            preds[node(id).index()].push(to);
+            onward[to.index()].push(node(id));
+        }
+    }
+    let (mut order, mut path, mut seen) = (Vec::new(), vec![BlockId(0)], FxHashSet::default());
+    while let Some(&last) = path.last() {
+        match onward[last.index()].pop() {
+            Some(next) => path.extend(seen.insert(next).then_some(next)),
+            None => order.extend(path.pop()),
+        }
+    }
+    order.reverse();
+    let parents = Dominators::new(&Cfg { order, preds }).parent;
+    parents[1..].iter().map(|parent| parent.0.checked_sub(1).map(BlockId)).collect()
+}
+
+/// Whether a thread has nothing left to do from the start of a block.
+fn only_ends(f: &Function, id: BlockId) -> bool {
+    let next = |&id: &BlockId| f[id].end.edges().first().map(|edge| edge.to);
+    std::iter::successors(Some(id), next).take(f.blocks.len()).all(|id| {
+        let idle = |inst: &Inst| inst.op.is_pure() || matches!(inst.op, Op::Observe(..));
+        f[id].end.edges().len() < 2 && f[id].insts.iter().all(idle)
+    })
+}
+
+/// The blocks that end with a [`simgpu_abi::Check::Fork`].
+pub fn forks(f: &Function, with_barriers: &FxHashSet<FuncId>) -> FxHashSet<BlockId> {
+    let has_barrier: Vec<bool> =
+        f.blocks.iter().map(|block| block.insts.iter().any(|inst| syncs(inst.op, with_barriers))).collect();
+    if !has_barrier.contains(&true) {
+        return FxHashSet::default();
+    }
+    let meetings = meetings(f);
+    let encloses_barrier = |fork: BlockId, meeting: BlockId| {
+        let (mut search, mut seen) = (vec![fork], FxHashSet::from_iter([meeting]));
+        while let Some(id) = search.pop() {
+            for to in f[id].end.edges().iter().map(|edge| edge.to).filter(|&to| seen.insert(to)) {
+                if has_barrier[to.index()] {
+                    return true;
+                }
+                search.push(to);
+            }
+        }
+        false
+    };
+    let forks = |&id: &BlockId| meetings[id.index()].is_some_and(|at| !only_ends(f, at) && encloses_barrier(id, at));
+    f.block_ids().filter(|&id| f[id].end.edges().len() == 2).filter(forks).collect()
+}
+
+/// The loops that get a [`simgpu_abi::Check::Wait`].
+#[derive(Default)]
+pub struct Waits {
+    pub headers: FxHashSet<BlockId>,
+    pub blocks: FxHashSet<BlockId>,
+}
+
+pub fn waits(f: &Function) -> Waits {
+    let loops = Loops::new(&Cfg::new(f));
+    let mut waits = Waits::default();
+    for of in loops.all.iter().filter(|of| only_waits(f, loops.blocks(of))) {
+        waits.headers.insert(of.header);
+        waits.blocks.extend(loops.blocks(of));
+    }
+    waits
+}
+
+/// Whether a loop's branches go the same way at every trip for as long as memory stays the same.
+fn only_waits(f: &Function, blocks: &[BlockId]) -> bool {
+    let insts = || blocks.iter().flat_map(|&id| &f[id].insts);
+    let has_state = |op| matches!(op, Op::Call(_) | Op::CallIndirect | Op::Service(_) | Op::Store(Space::Local, _));
+    if insts().count() > LONGEST_WAIT || insts().any(|inst| has_state(inst.op)) {
+        return false;
+    }
+    let mut makers = FxHashMap::<Value, Vec<&Inst>>::default();
+    for inst in insts() {
+        inst.results.iter().for_each(|&result| makers.entry(result).or_default().push(inst));
+    }
+    let sources = |mut search: Vec<Value>| {
+        let mut found = FxHashSet::default();
+        while let Some(value) = search.pop() {
+            if found.insert(value) {
+                search.extend(makers.get(&value).into_iter().flatten().flat_map(|inst| &inst.args));
+            }
+        }
+        found
+    };
+    let condition = |&id: &BlockId| if let Terminator::Branch(on, _) = f[id].end { Some(on) } else { None };
+    // A counter, or a pointer that is chased, is made from its own earlier value.
+    let evolves = |value: &Value| {
+        let computed = makers.get(value).into_iter().flatten().filter(|inst| !keeps(inst.op));
+        sources(computed.flat_map(|inst| inst.args.iter().copied()).collect()).contains(value)
+    };
+    !sources(blocks.iter().filter_map(condition).collect()).iter().any(evolves)
+}
+
+fn keeps(op: Op) -> bool {
+    matches!(op, Op::Pure(Pure::Copy | Pure::Select))
+}
