@@ -166,7 +166,11 @@ impl Report {
             (vec!["Group", "Error", ">Count", "The first"], errors.collect()),
             (
                 vec!["Group", ">Tenants", ">Weight", ">Fewest done", ">Most done", ">Worst p99"],
-                self.groups.iter().filter(|group| self.fairness.is_some() && group.work != Work::Idle).map(tenants).collect(),
+                self.groups
+                    .iter()
+                    .filter(|group| self.fairness.is_some() && group.work != Work::Idle)
+                    .map(tenants)
+                    .collect(),
             ),
             (vec!["The daemon's", ">Early", ">Late", ">Growth", ">Peak"], self.growth.iter().map(growth).collect()),
             (vec!["Threshold", ">Limit", ">Found", ""], self.thresholds.iter().map(verdict).collect()),
