@@ -9,6 +9,7 @@
 # make package            write a .deb and the Python wheel to PACKAGES
 # make bench-interfaces   time each feature through each interface, along each of ROUTES, and how costs grow
 # make bench              time simgpu against the OpenCL runtimes for CPUs; with BENCH, one bench/compare with those options
+# make accuracy           compare modelled time with real cards; ACCURACY holds options for bench/accuracy/run
 #
 # Each installs what it lacks, through scripts/setup. PROFILE=dev gives a quicker build of slower programs.
 
@@ -25,7 +26,7 @@ cuda13 = $(SIMGPU_TOOLS)/cuda13/nvidia/cu13
 # The shell does not expand the tilde of PREFIX=~/dir in quotes.
 root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
 
-.PHONY: build demo test test-from-source conformance conformance-quick tables lint install package bench bench-interfaces
+.PHONY: build demo test test-from-source conformance conformance-quick tables lint install package bench bench-interfaces accuracy
 
 build:
 	@scripts/setup build
@@ -81,11 +82,11 @@ lint:
 	@scripts/setup python
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/compare bench/tabulate
+	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/accuracy/run bench/compare bench/tabulate
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \
-		client/python/package bench/interfaces/python.py examples/*.py
+		client/python/package bench/interfaces/python.py examples/*.py bench/accuracy/run bench/accuracy/report.py
 
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"
@@ -122,3 +123,6 @@ bench-interfaces: build
 	PYTHONPATH="$(clients):$(SIMGPU_TOOLS)/python" "$(built)/examples/interfaces" $(ROUTES) \
 		"libcudart=$(clients)/runtime" "libcuda=$(clients)/driver" "Python SDK=python3 bench/interfaces/python.py"
 	SIMGPU_CACHE_MIB=0 "$(built)/simgpu" run -- "$(clients)/growth"
+
+accuracy: build
+	bench/accuracy/run --simgpu "$(built)/simgpu" $(ACCURACY)

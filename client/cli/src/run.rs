@@ -29,6 +29,10 @@ pub struct Run {
     #[arg(long, value_parser = ["exact", "hardware"])]
     bounds: Option<String>,
 
+    /// Whether events and clock() give the time that passes, or the time that the card would take [default: wall]
+    #[arg(long, value_parser = ["wall", "simulated"])]
+    timing: Option<String>,
+
     /// A program, or a .cu file to compile first, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -55,7 +59,13 @@ impl Program {
 impl Run {
     /// Returns once the program has ended and all that was made for it is gone.
     pub fn run(self) -> Result<ExitStatus> {
-        self.run_with(&mut self.program()?, Vec::new())
+        let observe = self.timing.is_some().then(|| self.with_timing(Observe::default()).to_string());
+        let variables = observe.map(|list| (OBSERVE_VARIABLE, list.into())).into_iter().collect();
+        self.run_with(&mut self.program()?, variables)
+    }
+
+    fn with_timing(&self, observe: Observe) -> Observe {
+        Observe { simulated_timing: self.timing.as_deref() == Some("simulated"), ..observe }
     }
 
     pub fn program(&self) -> Result<Program> {
@@ -72,7 +82,8 @@ impl Run {
 
     /// Runs it so that its sessions observe, and then shows `visit` all that they were told.
     pub fn observed(&self, program: &mut Program, observe: Observe, visit: impl FnMut(Report)) -> Result<ExitStatus> {
-        let reports = private_folder()?;
+        ensure!(!observe.profile || self.timing.as_deref() != Some("wall"), "a profile's times are always simulated");
+        let (reports, observe) = (private_folder()?, self.with_timing(observe));
         let variables = vec![(OBSERVE_VARIABLE, observe.to_string().into()), (REPORTS_VARIABLE, reports.path().into())];
         let status = self.run_with(program, variables)?;
         simgpu::read_reports(reports.path(), visit)?;

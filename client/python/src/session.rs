@@ -56,6 +56,8 @@ pub struct Settings {
     queue_timeout: Option<Duration>,
     #[pyo3(default)]
     profile: bool,
+    #[pyo3(default)]
+    simulated_timing: bool,
 }
 
 impl Settings {
@@ -73,6 +75,7 @@ impl Settings {
         options = self.label.into_iter().fold(options, Options::label);
         options = self.queue_timeout.into_iter().fold(options, Options::queue_timeout);
         options = if self.profile { options.profile() } else { options };
+        options = if self.simulated_timing { options.simulated_timing() } else { options };
         self.devices.as_deref().into_iter().try_fold(options, Options::devices)
     }
 }

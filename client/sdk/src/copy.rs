@@ -48,6 +48,11 @@ struct Chunk {
 }
 
 impl Chunk {
+    /// What it says of the copy of `region` that it is a part of.
+    fn whole(&self, region: Region, pinned: bool) -> Option<v1::WholeCopy> {
+        Some(v1::WholeCopy { bytes: if self.packed.start == 0 { region.bytes() as u64 } else { 0 }, pinned })
+    }
+
     /// Its part of a region with this pitch, and the same rows packed in `slot`.
     fn regions(&self, pitch: usize, slot: &Slot) -> (Region, Region) {
         let row_bytes = if self.row_bytes == 0 { self.packed.len() } else { self.row_bytes as usize };
@@ -105,12 +110,18 @@ impl Region {
 impl Stream {
     /// Queues a copy of `data`, whose rows have no gaps, to `region`. `data` is read before this returns.
     pub fn write_region(&self, region: Region, data: &[u8]) -> impl Op<()> {
+        self.write_region_as(region, data, false)
+    }
+
+    /// Like [`Stream::write_region`]. In modelled time, `data` counts as page-locked if it is `pinned`.
+    pub fn write_region_as(&self, region: Region, data: &[u8], pinned: bool) -> impl Op<()> {
         self.session().op(async move {
             region.check_bytes(data.len())?;
             let (device, stream) = self.place()?;
             let shared = self.shared_memory_for(data.len());
             let mut sent = VecDeque::new();
             for chunk in region.chunks(if shared.is_some() { SLOT_BYTES } else { COPY_CHUNK_BYTES }) {
+                let whole = chunk.whole(region, pinned);
                 let free = shared.filter(|_| sent.len() < SLOTS_AHEAD).and_then(SharedMemory::take_slot);
                 // Other copies' slots may be held up for ever, so this one waits only for its own.
                 let slot = match sent.pop_front_if(|_| free.is_none()) {
@@ -120,7 +131,7 @@ impl Stream {
                 if let Some(slot) = slot {
                     slot.write(&data[chunk.packed.clone()]);
                     let (to, from) = chunk.regions(region.pitch, &slot);
-                    sent.push_back(self.copy_through(slot, to, from)?);
+                    sent.push_back(self.copy_through(slot, to, from, whole)?);
                     continue;
                 }
                 let Chunk { address, packed, row_bytes } = chunk;
@@ -135,24 +146,38 @@ impl Stream {
                     data,
                     row_bytes,
                     pitch_bytes,
+                    whole,
                 })?;
             }
             Ok(())
         })
     }
 
+    /// Has modelled time count a copy from page-locked memory, whose bytes will reach the device some other way.
+    pub fn count_write(&self, bytes: usize) -> impl Op<()> {
+        self.session().op(async move {
+            let ((device, stream), whole) = (self.place()?, Some(v1::WholeCopy { bytes: bytes as u64, pinned: true }));
+            self.device().send(v1::MemcpyToDeviceRequest { device, stream, whole, ..Default::default() }).await
+        })
+    }
+
     /// Fills `data` with the rows of `region`, once the stream's earlier work is done.
     pub fn read_region(&self, region: Region, data: &mut [u8]) -> impl Op<()> {
+        self.read_region_as(region, data, false)
+    }
+
+    /// Like [`Stream::read_region`]. In modelled time, `data` counts as page-locked if it is `pinned`.
+    pub fn read_region_as(&self, region: Region, data: &mut [u8], pinned: bool) -> impl Op<()> {
         self.session().op(async move {
             region.check_bytes(data.len())?;
             let link = self.session().link();
-            let mut requests = self.read_requests(region)?;
+            let mut requests = self.read_requests(region, pinned)?;
             let read = async {
                 let shared = self.shared_memory_for(data.len()).into_iter().cycle();
                 let wanted = data.len().div_ceil(SLOT_BYTES).min(SLOTS_AHEAD);
                 let slots: Vec<_> = shared.take(wanted).map_while(SharedMemory::take_slot).collect();
                 if !slots.is_empty() {
-                    return self.read_through(slots, region, data).await;
+                    return self.read_through(slots, region, data, pinned).await;
                 }
                 let mut asked = VecDeque::new();
                 loop {
@@ -176,11 +201,11 @@ impl Stream {
     ///
     /// `sink` is given each chunk with its offset, on whichever thread receives it, before any later synchronize of
     /// the stream returns. It is dropped after the last chunk, or when the device or the connection fails. It must
-    /// be quick, and must not use the session.
+    /// be quick, and must not use the session. In modelled time this is a copy to page-locked memory.
     pub fn read_region_into(&self, region: Region, sink: impl Fn(usize, &[u8]) + Send + Sync + 'static) -> impl Op<()> {
         self.session().op(async move {
             let (link, sink) = (self.session().link(), Arc::new(sink));
-            for (packed, request) in self.read_requests(region)? {
+            for (packed, request) in self.read_requests(region, true)? {
                 link.room().await?;
                 let sink = sink.clone();
                 let on_reply = move |reply| {
@@ -226,9 +251,15 @@ impl Stream {
     }
 
     /// Starts a copy to or from `slot`. The future gives the slot back when the copy is done.
-    fn copy_through(&self, slot: Slot, to: Region, from: Region) -> Result<impl Future<Output = Result<Slot>>> {
+    fn copy_through(
+        &self,
+        slot: Slot,
+        to: Region,
+        from: Region,
+        whole: Option<v1::WholeCopy>,
+    ) -> Result<impl Future<Output = Result<Slot>>> {
         let ((device, stream), link) = (self.place()?, self.session().link());
-        self.device().send_now(self.copy_request(to, from)?)?;
+        self.device().send_now(v1::MemcpyOnDeviceRequest { whole, ..self.copy_request(to, from)? })?;
         let done = link.call_then(v1::SynchronizeStreamRequest { device, stream }, |outcome| match outcome {
             Ok(_) => Ok(slot),
             Err(error) => {
@@ -240,12 +271,13 @@ impl Stream {
         done
     }
 
-    async fn read_through(&self, mut slots: Vec<Slot>, region: Region, data: &mut [u8]) -> Result<()> {
+    async fn read_through(&self, mut slots: Vec<Slot>, region: Region, data: &mut [u8], pinned: bool) -> Result<()> {
         let (mut chunks, mut asked) = (region.chunks(SLOT_BYTES), VecDeque::new());
         loop {
             for (slot, chunk) in slots.drain(..).zip(&mut chunks) {
                 let (from, to) = chunk.regions(region.pitch, &slot);
-                asked.push_back((chunk.packed, self.copy_through(slot, to, from)?));
+                let filled = self.copy_through(slot, to, from, chunk.whole(region, pinned))?;
+                asked.push_back((chunk.packed, filled));
             }
             let Some((packed, filled)) = asked.pop_front() else { return Ok(()) };
             let slot = filled.await?;
@@ -270,17 +302,20 @@ impl Stream {
             slices: None,
             destination_pitch: to.wire_pitch(),
             source_pitch: from.wire_pitch(),
+            whole: None,
         })
     }
 
     fn read_requests(
         &self,
         region: Region,
+        pinned: bool,
     ) -> Result<impl Iterator<Item = (Range<usize>, v1::MemcpyFromDeviceRequest)>> {
         let (device, stream) = self.place()?;
-        Ok(region.chunks(COPY_CHUNK_BYTES).map(move |Chunk { address, packed, row_bytes }| {
+        Ok(region.chunks(COPY_CHUNK_BYTES).map(move |chunk| {
+            let (whole, Chunk { address, packed, row_bytes }) = (chunk.whole(region, pinned), chunk);
             let (bytes, pitch_bytes) = (packed.len() as u64, region.pitch as u64);
-            (packed, v1::MemcpyFromDeviceRequest { device, stream, address, bytes, row_bytes, pitch_bytes })
+            (packed, v1::MemcpyFromDeviceRequest { device, stream, address, bytes, row_bytes, pitch_bytes, whole })
         }))
     }
 }

@@ -181,6 +181,11 @@ impl Options {
         Self { observe: Observe { profile: true, ..self.observe }, ..self }
     }
 
+    /// Has events and `clock()` give the card's modelled time, and not the wall's.
+    pub fn simulated_timing(self) -> Self {
+        Self { observe: Observe { simulated_timing: true, ..self.observe }, ..self }
+    }
+
     /// Handles device `printf` output and reports of faults. By default output goes to stdout.
     ///
     /// As in CUDA, they are handed over when a call that waited for the device returns, on that call's thread.

@@ -10,6 +10,7 @@ mod instruction;
 mod module;
 mod observe;
 mod runtime;
+mod timing;
 
 pub use artifact::*;
 pub use check::*;
@@ -19,6 +20,7 @@ pub use instruction::*;
 pub use module::*;
 pub use observe::*;
 pub use runtime::*;
+pub use timing::*;
 
 /// Threads in a warp, on every card.
 pub const WARP: u32 = 32;

@@ -34,6 +34,7 @@ pub struct Probes {
     pub shared: Vec<(u32, String)>,
     /// It reads what an atomic in global memory returns, so what a block does may depend on which went before.
     pub depends_on_order: bool,
+    pub reads_clock: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

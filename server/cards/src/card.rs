@@ -3,9 +3,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use simgpu_abi::Timing;
 
 /// One GPU. A board that holds several counts as that many devices, as it does in CUDA.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
     /// What `--device` calls it: `k20x`, or the stem of its file's name.
     #[serde(default)]
@@ -28,6 +29,7 @@ pub struct Card {
     pub pcie_generation: u32,
     pub memory: Memory,
     pub limits: Limits,
+    pub timing: Timing,
 }
 
 fn one() -> u32 {

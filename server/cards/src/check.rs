@@ -1,5 +1,6 @@
 //! Refuses values that no card could have, so that the rest of the server can divide by them and size buffers by them.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use crate::Card;
@@ -92,6 +93,9 @@ pub(crate) fn values(card: &Card) -> Result<(), Refusal> {
         limits.surface_2d: 0..=INT,
         limits.surface_3d: 0..=INT,
     }
+    for (setting, value, range) in card.timing.settings() {
+        in_range(setting, vec![value], range)?;
+    }
     for (setting, text) in [("name", &card.name), ("chip", &card.chip)] {
         let printable = (1..=255).contains(&text.len()) && !text.contains(char::is_control);
         require(printable, setting, "must be 1 to 255 bytes of printable text")?;
@@ -112,8 +116,12 @@ pub(crate) fn values(card: &Card) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn in_range(setting: &'static str, values: Vec<u64>, range: RangeInclusive<u64>) -> Result<(), Refusal> {
-    match values.iter().find(|value| !range.contains(value)) {
+fn in_range<T: PartialOrd + Display>(
+    setting: &'static str,
+    values: Vec<T>,
+    range: RangeInclusive<T>,
+) -> Result<(), Refusal> {
+    match values.iter().find(|value| !range.contains(*value)) {
         Some(value) => Err((setting, format!("is {value}, but must be from {} to {}", range.start(), range.end()))),
         None => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! Reads a card file: lays it over the card that it extends and the limits of its compute capability.
+//! Reads a card file: lays it over the card that it extends and the defaults of its compute capability.
 
 use std::ops::Range;
 
@@ -8,6 +8,7 @@ use toml::de::{DeTable, DeValue};
 use crate::{Card, DEFAULT, built_in_text, check};
 
 const CAPABILITIES: &str = include_str!("../data/capabilities.toml");
+const TIMING: &str = include_str!("../data/timing.toml");
 /// Settings that a file may have and the default card's file does not.
 const OPTIONAL: [&str; 2] = ["extends", "gpus_per_board"];
 
@@ -33,7 +34,16 @@ fn complete<'a>(file: &TomlFile, own: DeTable<'a>) -> Result<DeTable<'a>, Mistak
         return Err(file.mistake(None, "the file must set `compute_capability` or `extends`"));
     };
     let mut whole = DeTable::new();
-    whole.insert(Spanned::new(0..0, "limits".into()), Spanned::new(0..0, DeValue::Table(limits(file, capability)?)));
+    let (wanted, limits) = (string(file, capability, "3.5")?, built_in_table(CAPABILITIES));
+    if !limits.contains_key(wanted) {
+        let known = limits.keys().map(|key| key.get_ref().as_ref()).collect::<Vec<_>>().join(", ");
+        return Err(
+            file.mistake(capability.span(), format!("unknown compute capability {wanted:?}; use one of {known}"))
+        );
+    }
+    for (name, steps) in [("limits", limits), ("timing", built_in_table(TIMING))] {
+        whole.insert(Spanned::new(0..0, name.into()), Spanned::new(0..0, DeValue::Table(defaults(steps, wanted))));
+    }
     overlay(&mut whole, card);
     Ok(whole)
 }
@@ -47,27 +57,20 @@ fn extended<'a>(file: &TomlFile, own: DeTable<'a>) -> Result<DeTable<'a>, Mistak
     Ok(card)
 }
 
-fn limits<'a>(file: &TomlFile, capability: &Spanned<DeValue<'_>>) -> Result<DeTable<'a>, Mistake> {
-    let wanted = string(file, capability, "3.5")?;
-    let all = built_in_table(CAPABILITIES);
-    if !all.contains_key(wanted) {
-        let known = all.keys().map(|key| key.get_ref().as_ref()).collect::<Vec<_>>().join(", ");
-        return Err(
-            file.mistake(capability.span(), format!("unknown compute capability {wanted:?}; use one of {known}"))
-        );
-    }
+/// Lays the tables of the compute capabilities over one another, up to the one that is wanted.
+fn defaults<'a>(all: DeTable<'a>, wanted: &str) -> DeTable<'a> {
     let mut steps: Vec<_> = all.into_iter().collect();
     steps.sort_by_key(|(name, _)| name.span().start);
-    let mut limits = DeTable::new();
+    let mut settings = DeTable::new();
     for (name, changes) in steps {
         if let DeValue::Table(changes) = changes.into_inner() {
-            overlay(&mut limits, changes);
+            overlay(&mut settings, changes);
         }
         if name.get_ref() == wanted {
             break;
         }
     }
-    Ok(limits)
+    settings
 }
 
 fn overlay<'a>(base: &mut DeTable<'a>, changes: DeTable<'a>) {

@@ -21,7 +21,7 @@ const BUILT_IN: &[(&str, &str)] = built_in! {
     "8800gtx" "gtx280" "c1060"
     "gtx470" "gtx480" "gtx560" "gtx580" "gf100" "c2050" "m2050" "s2050" "m2070" "m2090"
     "gtx680" "k20c" "k20x" "k40" "k80"
-    "m40" "p100"
+    "m40" "p100" "p100sxm2"
 };
 
 /// Why a card could not be had.

@@ -43,6 +43,16 @@ fn a_file_extends_a_card_however_it_was_saved() {
 }
 
 #[test]
+fn timing_follows_the_compute_capability_unless_a_file_sets_it() {
+    let latencies = |capability: &str| {
+        let text = format!("format = 1\nextends = 'k20x'\ncompute_capability = '{capability}'\ntiming.l2_latency = 7");
+        let timing = custom(&text).unwrap().timing;
+        (timing.arithmetic_latency, timing.l2_latency)
+    };
+    assert_eq!(["1.3", "2.1", "3.7", "6.0"].map(latencies), [(24.0, 7.0), (18.0, 7.0), (9.0, 7.0), (6.0, 7.0)]);
+}
+
+#[test]
 fn mistakes_name_their_line_and_remedy() {
     for (rest, expected) in [
         ("multiprocesors = 2", "mine.toml:3: unknown setting \"multiprocesors\"; did you mean \"multiprocessors\"?"),
@@ -54,6 +64,9 @@ fn mistakes_name_their_line_and_remedy() {
         ("\nclock_mhz = \"fast\"", "mine.toml:4: invalid type"),
         ("compute_capability = 3.5", "mine.toml:3: expected a quoted string"),
         ("compute_capability = \"9.9\"", "mine.toml:3: unknown compute capability"),
+        ("[timing]\ndram_efficiency = 0", "mine.toml:4: timing.dram_efficiency is 0, but must be from 0.01 to 1"),
+        ("[timing]\nl2_latency = nan", "mine.toml:4: timing.l2_latency is NaN, but"),
+        ("[timing]\nl2_latncy = 9", "mine.toml:4: unknown setting \"l2_latncy\"; did you mean \"l2_latency\"?"),
         ("name = ", "mine.toml:3: "),
     ] {
         let message = custom(&format!("format = 1\nextends = \"k20x\"\n{rest}\n")).unwrap_err();

@@ -15,6 +15,7 @@ mod schedule;
 mod services;
 mod session;
 pub mod simt;
+mod timeline;
 mod transfer;
 
 use std::fs::File;

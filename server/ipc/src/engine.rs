@@ -33,6 +33,9 @@ pub struct Setup {
     pub count_commands: bool,
     #[prost(message, required, tag = "7")]
     pub observe: Observe,
+    /// A `Vec<simgpu_abi::Timing>` in postcard's format, with one for each device.
+    #[prost(bytes = "vec", tag = "8")]
+    pub timings: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]

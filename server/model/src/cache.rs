@@ -28,6 +28,10 @@ impl Cache {
         self.touch(line, sectors << 4 | sectors) >> 4
     }
 
+    pub fn clear(&mut self) {
+        self.sets.fill([0; WAYS]);
+    }
+
     pub fn forget(&mut self, line: u64) {
         if let Some((set, Some(way))) = self.find(line) {
             set.copy_within(way + 1.., way);

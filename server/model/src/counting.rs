@@ -58,6 +58,8 @@ pub struct Counts {
     pub executed: Vec<Executed>,
     /// The part of the traffic that went through the caches.
     pub cache_sample: f64,
+    /// How many times longer DRAM takes than if its partitions had equal work.
+    pub camping: f64,
 }
 
 impl Counting {
@@ -99,7 +101,8 @@ impl Counting {
 
     /// Once the launch has succeeded, and only once.
     pub fn finish(&self) -> Counts {
-        let replayed = replay(&self.setting, &self.sample.take(), &self.paths);
+        let traces = self.sample.take();
+        let replayed = replay(&self.setting, &traces, &self.paths);
         let mut executed = vec![Executed::default(); self.probes.instructions.len()];
         let (mut sectors, mut sampled) = (0, 0);
         let mut all_seen = self.seen.lock().expect("a panic aborts the engine");
@@ -132,7 +135,10 @@ impl Counting {
             }
         }
         let cache_sample = if sectors == 0 { 1.0 } else { sampled as f64 / sectors as f64 };
-        Counts { probes: self.probes.clone(), setting: self.setting, executed, cache_sample }
+        // Warps that outlive their traces drift apart.
+        let traced = (cache_sample * volume(self.setting.grid) as f64 / traces.len().max(1) as f64).min(1.0);
+        let camping = 1.0 + traced * (replayed.camping - 1.0);
+        Counts { probes: self.probes.clone(), setting: self.setting, executed, cache_sample, camping }
     }
 }
 

@@ -13,6 +13,7 @@ mod replay;
 mod rules;
 mod sample;
 mod tally;
+pub mod timing;
 
 pub use counting::{Counting, Counts, Setting};
 pub use replay::Traffic;

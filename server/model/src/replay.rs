@@ -8,7 +8,13 @@ use simgpu_abi::AccessKind;
 use crate::cache::Cache;
 use crate::rules::FirstCache;
 use crate::sample::{Touch, Trace};
-use crate::{Rules, Setting};
+use crate::{LINE_BYTES, Rules, Setting};
+
+/// The lines in a row of DRAM, and how many rows the banks of a partition hold open.
+const ROW_LINES: u64 = 8;
+const OPEN_ROWS: u32 = 32;
+/// A card without L2 deals its addresses to the partitions in turn, this many lines at a time. Later cards hash them.
+const PARTITION_LINES: u64 = 2;
 
 /// Where the sectors that some requests moved came from or went to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,6 +24,8 @@ pub struct Traffic {
     pub l2: u64,
     pub dram_reads: u64,
     pub dram_writes: u64,
+    /// The rows that DRAM had to open for those.
+    pub dram_rows: u64,
 }
 
 impl AddAssign for Traffic {
@@ -26,6 +34,7 @@ impl AddAssign for Traffic {
         self.l2 += other.l2;
         self.dram_reads += other.dram_reads;
         self.dram_writes += other.dram_writes;
+        self.dram_rows += other.dram_rows;
     }
 }
 
@@ -33,8 +42,9 @@ impl Traffic {
     /// The traffic of `sectors` that fare as these did.
     fn scaled_to(self, sectors: u64) -> Traffic {
         let scale = |part: u64| (u128::from(part) * u128::from(sectors) / u128::from(self.sectors.max(1))) as u64;
-        let [l2, dram_reads, dram_writes] = [self.l2, self.dram_reads, self.dram_writes].map(scale);
-        Traffic { sectors, l2, dram_reads, dram_writes }
+        let [l2, dram_reads, dram_writes, dram_rows] =
+            [self.l2, self.dram_reads, self.dram_writes, self.dram_rows].map(scale);
+        Traffic { sectors, l2, dram_reads, dram_writes, dram_rows }
     }
 }
 
@@ -52,6 +62,8 @@ pub struct Replayed {
     warm: Vec<[Traffic; 2]>,
     /// Of all loads.
     warm_loads: Traffic,
+    /// The work of the busiest partition of each wave, over that of the average one.
+    pub camping: f64,
 }
 
 struct Caches {
@@ -59,18 +71,23 @@ struct Caches {
     /// By multiprocessor: L1, and the texture cache.
     near: Vec<[Cache; 2]>,
     l2: Cache,
+    /// Its lines stand for the open rows of DRAM.
+    rows: Cache,
 }
 
 pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Replayed {
     let (rules, multiprocessors) = (setting.rules, setting.multiprocessors as usize);
     let near = || [rules.l1_bytes, rules.texture_bytes].map(Cache::new);
     let near = std::iter::repeat_with(near).take(multiprocessors.min(traces.len())).collect();
-    let mut caches = Caches { rules, near, l2: Cache::new(rules.l2_bytes) };
+    let rows = Cache::new(rules.partitions * OPEN_ROWS * LINE_BYTES as u32);
+    let mut caches = Caches { rules, near, l2: Cache::new(rules.l2_bytes), rows };
+    let (mut busiest, mut all) = (0, 0);
     let mut halves = [(); 2].map(|()| vec![[Traffic::default(); 2]; paths.len()]);
     let mut warm_loads = Traffic::default();
     let (mut done, half) = (0, traces.iter().flatten().map(|warp| warp.touches.len()).sum::<usize>() / 2);
 
     for wave in traces.chunks(setting.resident_blocks() as usize) {
+        let mut partitions = vec![0; rules.partitions as usize];
         let mut warps: Vec<(usize, &[Touch])> = (wave.iter().enumerate())
             .flat_map(|(block, trace)| trace.iter().map(move |warp| (block % multiprocessors, &warp.touches[..])))
             .collect();
@@ -83,6 +100,10 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
                     if done >= half && path.kind == AccessKind::Read {
                         warm_loads += traffic;
                     }
+                    if rules.l2_bytes == 0 {
+                        partitions[(touch.line() / PARTITION_LINES % u64::from(rules.partitions)) as usize] +=
+                            traffic.l2;
+                    }
                     done += 1;
                     if touch.ends_request() {
                         break;
@@ -91,9 +112,11 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
                 !touches.is_empty()
             });
         }
+        busiest += partitions.iter().max().unwrap_or(&0) * u64::from(rules.partitions);
+        all += partitions.iter().sum::<u64>();
     }
     let [cold, warm] = halves;
-    Replayed { cold, warm, warm_loads }
+    Replayed { cold, warm, warm_loads, camping: busiest.max(1) as f64 / all.max(1) as f64 }
 }
 
 impl Caches {
@@ -115,9 +138,10 @@ impl Caches {
         };
         let reads = if onward != 0 && kind != AccessKind::Write { self.l2.read(line, onward) } else { 0 };
         let writes = if onward != 0 && kind != AccessKind::Read { self.l2.write(line, onward) } else { 0 };
-        let [sectors, l2, dram_reads, dram_writes] =
-            [sectors, onward, reads, writes].map(|set| set.count_ones().into());
-        Traffic { sectors, l2, dram_reads, dram_writes }
+        let opened = if reads | writes != 0 { self.rows.read(line / ROW_LINES, 1) } else { 0 };
+        let [sectors, l2, dram_reads, dram_writes, dram_rows] =
+            [sectors, onward, reads, writes, opened].map(|set| set.count_ones().into());
+        Traffic { sectors, l2, dram_reads, dram_writes, dram_rows }
     }
 }
 
@@ -133,7 +157,7 @@ impl Replayed {
         // A probe that the sample never reached fares as other loads did, or else goes all the way to DRAM.
         let loads = if path.kind == AccessKind::Read { self.warm_loads } else { Traffic::default() };
         let loads = if path.first.is_some() || local { loads } else { Traffic { sectors: loads.l2, ..loads } };
-        let misses = Traffic { sectors: 1, l2: 1, dram_reads: reads, dram_writes: writes };
+        let misses = Traffic { sectors: 1, l2: 1, dram_reads: reads, dram_writes: writes, dram_rows: 0 };
         traffic += [warm, cold, loads].into_iter().find(|like| like.sectors > 0).unwrap_or(misses).scaled_to(rest);
         (traffic, sampled)
     }

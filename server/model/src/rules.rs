@@ -54,6 +54,8 @@ pub struct Rules {
     /// Zero where textures share L1.
     pub texture_bytes: u32,
     pub l2_bytes: u32,
+    /// Of the memory bus, with 64 bits each.
+    pub partitions: u32,
 }
 
 impl Rules {
@@ -70,7 +72,8 @@ impl Rules {
             30..50 => (Coalescing::Lines, Banks::Kepler { wide: wide_banks }, split, 48 << 10),
             _ => (Coalescing::Lines, Banks::Maxwell, 24 << 10, 0),
         };
-        Rules { capability, coalescing, banks, l1_bytes, texture_bytes, l2_bytes: card.l2_cache_bytes }
+        let (l2_bytes, partitions) = (card.l2_cache_bytes, card.memory_bus_bits.div_ceil(64).max(1));
+        Rules { capability, coalescing, banks, l1_bytes, texture_bytes, l2_bytes, partitions }
     }
 
     /// Where a load from global memory is cached before L2, if anywhere.

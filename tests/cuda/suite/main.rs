@@ -15,3 +15,4 @@ mod runtime;
 mod sdk;
 mod static_runtime;
 mod support;
+mod timing;

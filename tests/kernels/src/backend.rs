@@ -99,8 +99,15 @@ const COUNTED: Tuning = Tuning {
 /// A GF100 with four multiprocessors.
 fn counting(kernel: &Kernel, launch: &Launch) -> Arc<Counting> {
     let (coalescing, banks) = (Coalescing::Lines, Banks::Fermi);
-    let rules =
-        Rules { capability: 20, coalescing, banks, l1_bytes: 16 << 10, texture_bytes: 12 << 10, l2_bytes: 64 << 10 };
+    let rules = Rules {
+        capability: 20,
+        coalescing,
+        banks,
+        l1_bytes: 16 << 10,
+        texture_bytes: 12 << 10,
+        l2_bytes: 64 << 10,
+        partitions: 6,
+    };
     let warps_per_block = launch.block.iter().product::<u32>().div_ceil(simgpu_abi::WARP);
     let setting =
         Setting { rules, multiprocessors: 4, occupancy: Default::default(), grid: launch.grid, warps_per_block };

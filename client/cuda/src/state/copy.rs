@@ -164,7 +164,9 @@ impl Gpus {
                 stream.read_region_into(from, move |offset, data| download.scatter(offset, data)).wait()?;
             }
             (None, Some(rows), Some(from), _) => {
-                return rows.write(|data| stream.read_region(from, data).wait()).map(|()| true);
+                rows.write(|data| stream.read_region_as(from, data, to.page_locked).wait())?;
+                // In modelled time the host waits for a copy to pinned memory only if it synchronizes.
+                return Ok(!(to.page_locked && self.session.observe().counts()));
             }
             (Some(region), _, None, Some(rows)) => {
                 // The source can be read now, unless queued work may be about to fill it.
@@ -178,7 +180,7 @@ impl Gpus {
                         if unsettled {
                             stream.synchronize().wait()?;
                         }
-                        rows.read(|data| stream.write_region(region, data).wait())?;
+                        rows.read(|data| stream.write_region_as(region, data, from.page_locked).wait())?;
                     }
                 }
             }
@@ -215,6 +217,7 @@ impl Gpus {
             }
             Ok(())
         };
+        stream.count_write(to.bytes()).wait()?;
         // The destination outlasts the queued work, so this fails only with the device, which other calls report.
         stream.call(move |status| _ = status.and_then(|()| from.read(upload))).wait()
     }

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from . import _native
 from ._device import Device
@@ -38,6 +38,7 @@ def connect(
     on_queue: Callable[[int], object] = _print_place,
     profile: bool = False,
     check: bool = False,
+    timing: Literal["wall", "simulated"] = "wall",
 ) -> "Session":
     """Opens a session. What is not given comes from SIMGPU_SERVER, SIMGPU_DEVICES and so on.
 
@@ -52,12 +53,16 @@ def connect(
         on_queue: Is told this request's place in that queue, whenever it changes.
         profile: Count what each kernel does, for `Session.profile`. Kernels then run more slowly.
         check: Look for races and other bugs, for `Session.findings`. Kernels then run more slowly.
+        timing: Whether events and `clock()` give the time that passes, or the time that the card would take.
     """
+    if timing not in ("wall", "simulated"):
+        raise InvalidValueError(f'timing is "wall" or "simulated", not {timing!r}')
+    observe = {"profile": profile, "check": check, "simulated_timing": timing == "simulated"}
     label = label or os.environ.get("SIMGPU_LABEL") or os.path.basename(sys.argv[0]) or None
     if server or os.environ.get("SIMGPU_SERVER"):
         timeout = None if queue_timeout is None else timedelta(seconds=queue_timeout)
-        wishes = {"devices": devices, "pool": pool, "label": label, "queue_timeout": timeout, "profile": profile}
-        return Session(_native.Session({"server": server or None, "token": token, "ca": ca, "check": check, **wishes}, on_queue))
+        wishes = {"devices": devices, "pool": pool, "label": label, "queue_timeout": timeout, **observe}
+        return Session(_native.Session({"server": server or None, "token": token, "ca": ca, **wishes}, on_queue))
 
     if pool or token or ca:
         raise InvalidValueError("a pool, a token or a CA needs a server: name one, or set SIMGPU_SERVER")
@@ -66,7 +71,7 @@ def connect(
         raise UnavailableError(_NO_DAEMON)
     cards = devices or os.environ.get("SIMGPU_DEVICES")
     daemon = _native.Daemon(program, [f"--device={card.strip()}" for card in cards.split(",")] if cards else [])
-    settings = {"server": daemon.address, "private": True, "check": check, "label": label, "profile": profile}
+    settings = {"server": daemon.address, "private": True, "label": label, **observe}
     return Session(_native.Session(settings, on_queue), daemon)
 
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 
+use simgpu_abi::Timing;
 use simgpu_cards::Card;
 use simgpu_proto::v1::{DeviceProperties, InjectedFault, PoolDevice};
 use simgpu_proto::{CudaCode, Error};
@@ -14,6 +15,7 @@ use crate::meter::{Charge, Meter, Shortage};
 
 pub struct Device {
     pub properties: DeviceProperties,
+    timing: Timing,
     clusters: u32,
     memory: Arc<Meter>,
     sessions: AtomicU32,
@@ -35,7 +37,8 @@ impl Device {
         });
         let clusters = card.multiprocessors.div_ceil(card.multiprocessors_per_cluster);
         let (sessions, draining, fault) = Default::default();
-        Self { properties: properties::of(card, index), clusters, memory, sessions, draining, fault, changed }
+        let (properties, timing) = (properties::of(card, index), card.timing);
+        Self { properties, timing, clusters, memory, sessions, draining, fault, changed }
     }
 
     pub fn sessions(&self) -> u32 {
@@ -113,6 +116,10 @@ impl Share {
 
     pub fn properties(&self) -> &DeviceProperties {
         self.seat.properties()
+    }
+
+    pub fn timing(&self) -> Timing {
+        self.seat.0.timing
     }
 
     pub fn reserve(&mut self, bytes: u64) -> Result<(), Error> {

@@ -16,6 +16,8 @@ pub fn of(card: &Card, pool_index: u32) -> DeviceProperties {
         compute_major: capability.major,
         compute_minor: capability.minor,
         gpus_per_board: card.gpus_per_board,
+        pcie_generation: card.pcie_generation,
+        hardware_queues: limits.hardware_queues,
         multiprocessors: card.multiprocessors,
         cores_per_multiprocessor: limits.cores_per_multiprocessor,
         clock_khz: card.clock_mhz * 1000,

@@ -118,7 +118,9 @@ impl Session {
         self.spawn(|session| session.supervise(child, reports, consumer));
         self.spawn(Self::keep_to_kernel_time);
 
+        let timings = lock(&self.holdings).as_ref().map(|held| held.timings()).ok_or(io::ErrorKind::NotConnected)?;
         let setup = Setup {
+            timings: postcard::to_stdvec(&timings).map_err(io::Error::other)?,
             devices: self.description.devices.clone(),
             workers: self.facilities.workers,
             kernel_timeout_seconds: self.description.kernel_timeout_seconds,

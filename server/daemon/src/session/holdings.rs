@@ -44,6 +44,10 @@ pub struct Holdings {
 }
 
 impl Holdings {
+    pub fn timings(&self) -> Vec<simgpu_abi::Timing> {
+        self.shares.iter().map(Share::timing).collect()
+    }
+
     pub fn new(
         admission: Admission,
         seats: Vec<Seat>,

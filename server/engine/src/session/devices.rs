@@ -11,6 +11,7 @@ use crate::memory::Memory;
 use crate::outbox::{Held, Ticket};
 use crate::schedule::{QueueId, Scheduler, Scope};
 use crate::services::Services;
+use crate::timeline::Note;
 
 const DEFAULT_STACK_BYTES: u32 = 1024;
 const STACK_ALIGNMENT: u32 = 16;
@@ -41,6 +42,7 @@ impl Session {
     pub(super) fn synchronize_device(&mut self, request: v1::SynchronizeDeviceRequest, ticket: Ticket) -> Outcome {
         let response = v1::SynchronizeDeviceResponse {}.into();
         self.scheduler.reply_when_done(self.device(request.device)?, Scope::Device, ticket, response)?;
+        self.note(Note::Synchronize(request.device as usize, None));
         Ok(None)
     }
 
@@ -52,6 +54,7 @@ impl Session {
             self.scheduler.close_stream(stream);
         }
         self.events.remove_device(device);
+        self.note(Note::Close(device, None));
         for mut module in self.modules.remove_device(device) {
             self.forget_variables(&mut module);
         }

@@ -1,6 +1,7 @@
 //! Commands that allocate, fill and copy.
 
 use simgpu_ipc::ring::Span;
+use simgpu_model::timing::Route;
 use simgpu_proto::v1::{self, MemoryKind, Pitch};
 use simgpu_proto::wire::MAX_COPY_BYTES;
 use simgpu_proto::{Bytes, CudaCode, Error};
@@ -15,7 +16,7 @@ use crate::transfer::{Extent, Region, Transfer};
 pub struct Block {
     pub device: usize,
     allocation: Allocation,
-    pinned_bytes: u64,
+    pub pinned_bytes: u64,
     _held: Option<Held>,
 }
 
@@ -74,28 +75,30 @@ impl Session {
     }
 
     /// A stream whose device has not failed, so that its fault is reported before any mistake in the command.
-    fn working_stream(&mut self, device: u32, stream: u64) -> Result<QueueId, Error> {
+    fn working_stream(&mut self, device: u32, stream: u64) -> Result<(usize, QueueId), Error> {
         let (device, stream) = self.stream(device, stream)?;
-        self.scheduler.check(device).map(|()| stream)
+        self.scheduler.check(device).map(|()| (device, stream))
     }
 
     pub(super) fn memset(&mut self, request: v1::MemsetRequest) -> Outcome {
-        let stream = self.working_stream(request.device, request.stream)?;
+        let (device, stream) = self.working_stream(request.device, request.stream)?;
         let extent = extent(request.bytes, request.rows, request.slices);
         let to = Region::check(&self.memory, request.address, extent, request.pitch.unwrap_or_default())?;
         let fill = Transfer::fill(to, request.value, request.value_bytes.max(1))?;
         self.scheduler.submit(stream, None, Action::Transfer(fill))?;
+        self.note_copy((device, request.stream), to.bytes(), None, |_| Route::Fill);
         now(v1::MemsetResponse {})
     }
 
     pub(super) fn memcpy_on_device(&mut self, request: v1::MemcpyOnDeviceRequest) -> Outcome {
-        let stream = self.working_stream(request.device, request.stream)?;
+        let (device, stream) = self.working_stream(request.device, request.stream)?;
         let extent = extent(request.bytes, request.rows, request.slices);
         let region =
             |address, pitch: Option<_>| Region::check(&self.memory, address, extent, pitch.unwrap_or_default());
         let to = region(request.destination, request.destination_pitch)?;
         let from = region(request.source, request.source_pitch)?;
         self.scheduler.submit(stream, None, Action::Transfer(Transfer::copy(to, from)))?;
+        self.note_copy_on_device(device, &request, to.bytes());
         now(v1::MemcpyOnDeviceResponse {})
     }
 
@@ -109,9 +112,10 @@ impl Session {
     }
 
     fn write(&mut self, request: &v1::MemcpyToDeviceRequest, data: &[u8]) -> Outcome {
-        let (_, stream) = self.stream(request.device, request.stream)?;
+        let (device, stream) = self.stream(request.device, request.stream)?;
         let clear = self.scheduler.is_clear(stream)?;
         let region = self.rows(request.address, data.len() as u64, request.row_bytes, request.pitch_bytes)?;
+        self.note_copy((device, request.stream), region.bytes(), request.whole, |pinned| Route::Upload { pinned });
         if clear {
             region.write(data);
         } else {
@@ -121,10 +125,11 @@ impl Session {
     }
 
     pub(super) fn memcpy_from_device(&mut self, request: v1::MemcpyFromDeviceRequest, ticket: Ticket) -> Outcome {
-        let (_, stream) = self.stream(request.device, request.stream)?;
+        let (device, stream) = self.stream(request.device, request.stream)?;
         let clear = self.scheduler.is_clear(stream)?;
         let read =
             Chore::Read(self.rows(request.address, request.bytes, request.row_bytes, request.pitch_bytes)?, ticket);
+        self.note_copy((device, request.stream), request.bytes, request.whole, |pinned| Route::Download { pinned });
         if clear {
             read.run(&self.outbox);
         } else {

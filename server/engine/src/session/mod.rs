@@ -6,11 +6,12 @@ mod memory;
 mod mirrors;
 mod modules;
 mod streams;
+mod timing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use simgpu_ipc::engine::{Order, Run, Setup};
 use simgpu_ipc::ring;
 use simgpu_proto::mirror::Mirror;
@@ -27,6 +28,7 @@ use crate::code::Compiler;
 use crate::memory::Memory;
 use crate::outbox::{Held, Outbox, Ticket};
 use crate::schedule::{QueueId, Scheduler};
+use crate::timeline::Timeline;
 
 /// A command's response, or `None` if something that has been queued will send it.
 type Outcome = Result<Option<Response>, Error>;
@@ -49,6 +51,10 @@ pub struct Session {
     launches: u64,
     commands: u64,
     observe: v1::Observe,
+    /// If its time is modelled.
+    timeline: Option<Arc<Timeline>>,
+    /// Then, the streams whose last command was a copy through the staging memory, by device and handle.
+    staging: FxHashSet<(usize, u64)>,
     memory: Arc<Memory>,
     scheduler: Arc<Scheduler>,
     compiler: Arc<Compiler>,
@@ -67,6 +73,8 @@ impl Session {
     ) -> Self {
         let device = |(index, properties)| Device::new(index, properties, &memory, &scheduler);
         Self {
+            timeline: timing::timeline(&setup, &outbox),
+            staging: FxHashSet::default(),
             devices: setup.devices.into_iter().enumerate().map(device).collect(),
             blocks: FxHashMap::default(),
             pinned_room: setup.max_pinned_bytes,
@@ -128,7 +136,7 @@ impl Session {
             Request::RecordEvent(request) => self.record_event(request),
             Request::QueryEvent(request) => self.query_event(request),
             Request::SynchronizeEvent(request) => self.synchronize_event(request, ticket),
-            Request::GetElapsedTime(request) => self.elapsed_time(request),
+            Request::GetElapsedTime(request) => self.elapsed_time(request, ticket),
             Request::LaunchHostFunction(request) => self.launch_host_function(request),
             Request::CompleteHostFunction(request) => self.complete_host_function(request),
             Request::SynchronizeDevice(request) => self.synchronize_device(request, ticket),

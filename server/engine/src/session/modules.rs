@@ -138,7 +138,8 @@ impl Session {
             grid_workspace: workspace.as_ref().map_or(0, |workspace| workspace.address()),
         };
         let (services, static_shared_bytes) = (device.services.clone(), kernel.static_shared_bytes);
-        let subject = Subject::new(self.observe, owner, &device.properties, kernel, &request);
+        let booking = self.timeline.as_ref().map(|timeline| timeline.book(owner, request.stream, &kernel.name));
+        let subject = Subject::new(self.observe, owner, &device.properties, kernel, &request, booking);
         let launch = Launch { code, config, services, static_shared_bytes, workspace, subject };
         self.scheduler.submit(stream, None, Action::Launch(launch))?;
         now(v1::LaunchResponse {})

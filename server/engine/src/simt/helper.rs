@@ -46,7 +46,11 @@ pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64,
         Task::Probe(size) => call.probe(a, size),
         Task::Evaluate(operation) => call.evaluate(&operation),
         Task::Serve { service, args, results } => call.serve(service, args.into(), results.into()),
-        Task::Timer => return launch.host.nanoseconds(),
+        Task::Timer => {
+            let cycles = Head::with_log(head, |log| log.clock(call.position / WARP)).flatten();
+            let modelled = |cycles| (u128::from(cycles) * 1_000_000 / u128::from(launch.config.clock_khz)) as u64;
+            return cycles.map_or_else(|| launch.host.nanoseconds(), modelled);
+        }
         Task::Clock => {
             let wall =
                 || (u128::from(launch.host.nanoseconds()) * u128::from(launch.config.clock_khz) / 1_000_000) as u64;

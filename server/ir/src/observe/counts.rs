@@ -16,6 +16,7 @@ use crate::{BlockId, Drain, Function, Inst, Op, Pure, SharedLayout, Space, Termi
 
 pub fn insert(f: &mut Function, shared: &SharedLayout, table: &mut Table) {
     table.probes.depends_on_order |= depends_on_order(f);
+    table.probes.reads_clock |= f.insts().any(|inst| matches!(inst.op, Op::Clock | Op::Timer));
     let mut listing = Listing::new(f);
     let merged = merge(f, shared, &mut listing);
     let arms = predicate(f, &mut listing);
@@ -30,7 +31,8 @@ pub fn insert(f: &mut Function, shared: &SharedLayout, table: &mut Table) {
         for (inst, owner) in std::mem::take(&mut f[id].insts).into_iter().zip(&listing.owners[id.index()]) {
             if let Some((owner, Some(number))) = owner.map(|owner| (owner, listing.lines[owner].number)) {
                 // Other warps, other functions and the clock see what the warp has done so far.
-                let ends_run = matches!(inst.op, Op::Barrier(_) | Op::Call(_) | Op::CallIndirect | Op::Clock);
+                let ends_run =
+                    matches!(inst.op, Op::Barrier(_) | Op::Call(_) | Op::CallIndirect | Op::Clock | Op::Timer);
                 if ends_run && (unreported..own.end).contains(&number) {
                     let run = run_kind(std::mem::replace(&mut unreported, number + 1)..number + 1);
                     insts.push(table.insert(run, &[], inst.loc, Drain::IfFull));

@@ -1,0 +1,214 @@
+//! Follows each warp's own time through a launch, to learn how long blocks wait at barriers and for their slowest
+//! warp, and to answer `clock()`. What loads will cost is not yet known, so waits for them are counted apart.
+
+use std::sync::{Arc, Mutex};
+
+use simgpu_abi::{Dim3, Events, Observer, ProbeKind, Probes, Watcher, Work};
+use simgpu_proto::launch::volume;
+
+use super::Machine;
+use super::cost::{costs, ideal};
+use super::probe::Prober;
+use super::run::Scheduler;
+use crate::Setting;
+
+/// The observer.
+pub struct Pacing {
+    pub(super) machine: Machine,
+    pub(super) probes: Arc<Probes>,
+    pub(super) setting: Setting,
+    /// What the clock reads as a block starts.
+    epoch: u64,
+    /// By probe.
+    steps: Vec<Option<Step>>,
+    is_load: Vec<bool>,
+    totals: Mutex<Totals>,
+}
+
+/// A run of instructions.
+#[derive(Clone, Copy)]
+struct Step {
+    path: Path,
+    /// What it takes at the least when all the warps of the multiprocessor do it.
+    crowded: f64,
+    ends_at_barrier: bool,
+}
+
+/// A stretch of one warp's time: so many cycles, and so many waits for a load, one after another.
+#[derive(Clone, Copy, Default)]
+struct Path {
+    cycles: f64,
+    waits: f64,
+}
+
+/// Sums over blocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Totals {
+    /// The cycles and the waits by which a block outlasts the mean of its warps. The waits are in [`Totals::PARTS`].
+    pub extra_cycles: i64,
+    pub extra_waits: i64,
+    pub barriers: u64,
+    /// The stretches between barriers in which it waits for a load.
+    pub loading_phases: u64,
+    /// Its length if all loads go to an idle DRAM, and the greatest of those.
+    pub lengths: u64,
+    pub longest: u64,
+    /// The most cycles that `clock()` has shown to pass.
+    pub clock: u64,
+}
+
+impl Totals {
+    pub const PARTS: f64 = 256.0;
+
+    fn add(&mut self, more: &Totals) {
+        self.extra_cycles += more.extra_cycles;
+        self.extra_waits += more.extra_waits;
+        self.barriers += more.barriers;
+        self.loading_phases += more.loading_phases;
+        self.lengths += more.lengths;
+        self.longest = self.longest.max(more.longest);
+        self.clock = self.clock.max(more.clock);
+    }
+}
+
+impl Pacing {
+    pub fn new(machine: Machine, probes: Arc<Probes>, setting: Setting, epoch: u64) -> Arc<Pacing> {
+        let costs = costs(&machine, &setting.rules, &probes, &ideal(&machine, &probes));
+        let scheduler = Scheduler::new(&machine, &probes, &costs);
+        let blocks = volume(setting.grid).div_ceil(setting.multiprocessors.into()).min(setting.occupancy.blocks.into());
+        let (crowd, latency) = (blocks as f64 * f64::from(setting.warps_per_block), machine.timing.dram_latency);
+        let step = |kind: &ProbeKind| {
+            let ProbeKind::Run(range) = kind else { return None };
+            let run = scheduler.run(range, latency);
+            let loads = costs[range.start as usize..range.end as usize].iter().any(|cost| cost.is_far);
+            let waits = if loads { (scheduler.run(range, 2.0 * latency).cycles - run.cycles) / latency } else { 0.0 };
+            Some(Step {
+                path: Path { cycles: run.cycles - waits * latency, waits },
+                crowded: crowd * run.demand.busy(&machine),
+                ends_at_barrier: probes.instructions[range.end as usize - 1].class.work == Work::Barrier,
+            })
+        };
+        let steps = probes.all.iter().map(|probe| step(&probe.kind)).collect();
+        let is_load = |kind: &ProbeKind| matches!(*kind, ProbeKind::Access { instruction, .. } if costs[instruction as usize].is_far);
+        let is_load = probes.all.iter().map(|probe| is_load(&probe.kind)).collect();
+        Arc::new(Pacing { machine, probes, setting, epoch, steps, is_load, totals: Mutex::default() })
+    }
+
+    pub(super) fn totals(&self) -> std::sync::MutexGuard<'_, Totals> {
+        self.totals.lock().expect("a panic aborts the engine")
+    }
+
+    fn length(&self, path: Path) -> f64 {
+        path.cycles + path.waits * self.machine.timing.dram_latency
+    }
+}
+
+impl Observer for Pacing {
+    fn watcher(self: Arc<Self>, _: u32) -> Box<dyn Watcher> {
+        let warps = vec![Warp::default(); self.setting.warps_per_block as usize];
+        let prober = self.probes.reads_clock.then(|| Prober::new(&self));
+        let (own, released, totals) = Default::default();
+        Box::new(Pacer { launch: self, warps, loading: 0, own, released, prober, totals })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Warp {
+    path: Path,
+    clock: f64,
+    at_barrier: bool,
+}
+
+struct Pacer {
+    launch: Arc<Pacing>,
+    warps: Vec<Warp>,
+    /// A bit for each that has loaded something in its present run. A predicate may have turned the loads off.
+    loading: u32,
+    /// The sum of what the block's warps have done themselves.
+    own: Path,
+    /// Where they were at the last barrier.
+    released: Path,
+    /// Only a kernel that reads the clock needs to know what each access costs.
+    prober: Option<Prober>,
+    totals: Totals,
+}
+
+impl Pacer {
+    /// Brings the warps that are at a barrier up to the last of them.
+    fn release(&mut self) {
+        let waiting = || self.warps.iter().filter(|warp| warp.at_barrier);
+        let length = |path: &Path| self.launch.length(*path);
+        let Some(path) = waiting().map(|warp| warp.path).max_by(|a, b| length(a).total_cmp(&length(b))) else { return };
+        let clock = waiting().map(|warp| warp.clock).fold(0.0, f64::max);
+        for warp in self.warps.iter_mut().filter(|warp| warp.at_barrier) {
+            *warp = Warp { path, clock, at_barrier: false };
+        }
+        self.totals.loading_phases += u64::from(path.waits > self.released.waits + 0.5);
+        self.released = path;
+    }
+
+    /// A warp that goes on shows that its barrier is complete.
+    #[inline]
+    fn resume(&mut self, warp: u32) {
+        if self.warps[warp as usize].at_barrier {
+            self.totals.barriers += 1;
+            self.release();
+        }
+    }
+}
+
+impl Watcher for Pacer {
+    fn begin(&mut self, _: Dim3) {
+        self.warps.fill(Warp::default());
+        (self.loading, self.own, self.released) = Default::default();
+        self.prober.iter_mut().for_each(Prober::begin);
+    }
+
+    fn events(&mut self, events: Events) {
+        for event in events {
+            let Some(Step { mut path, crowded, ends_at_barrier }) = self.launch.steps[event.probe as usize] else {
+                self.loading |= u32::from(self.launch.is_load[event.probe as usize]) << event.warp;
+                self.prober.iter_mut().for_each(|prober| prober.access(&self.launch, event));
+                continue;
+            };
+            self.resume(event.warp);
+            path.waits *= f64::from(self.loading >> event.warp & 1);
+            self.loading &= !(1 << event.warp);
+            let warp = &mut self.warps[event.warp as usize];
+            for sum in [&mut warp.path, &mut self.own] {
+                (sum.cycles, sum.waits) = (sum.cycles + path.cycles, sum.waits + path.waits);
+            }
+            warp.at_barrier = ends_at_barrier;
+            if let Some(prober) = &mut self.prober {
+                warp.clock += crowded.max(path.cycles + prober.take(&self.launch, event.warp, path.waits));
+            }
+        }
+    }
+
+    fn clock(&mut self, warp: u32) -> Option<u64> {
+        self.resume(warp);
+        let cycles = self.warps[warp as usize].clock as u64;
+        self.totals.clock = self.totals.clock.max(cycles);
+        Some(self.launch.epoch.wrapping_add(cycles))
+    }
+
+    fn end(&mut self, _: bool) {
+        // A block's place is free only when all its warps have ended.
+        self.warps.iter_mut().for_each(|warp| warp.at_barrier = true);
+        self.release();
+        let (warps, length) = (self.warps.len() as f64, self.launch.length(self.released) as u64);
+        self.totals.add(&Totals {
+            extra_cycles: (self.released.cycles - self.own.cycles / warps).round() as i64,
+            extra_waits: (Totals::PARTS * (self.released.waits - self.own.waits / warps)).round() as i64,
+            lengths: length,
+            longest: length,
+            ..Totals::default()
+        });
+    }
+}
+
+impl Drop for Pacer {
+    fn drop(&mut self) {
+        self.launch.totals().add(&self.totals);
+    }
+}
