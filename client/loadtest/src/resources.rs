@@ -21,8 +21,10 @@ pub struct Sample {
     pub descriptors: u64,
 }
 
+type Measure = fn(&Sample) -> u64;
+
 /// Each thing that is sampled, with whether it is bytes.
-pub const MEASURES: [(&str, fn(&Sample) -> u64, bool); 5] = [
+pub const MEASURES: [(&str, Measure, bool); 5] = [
     ("memory", |sample| sample.memory_bytes, true),
     ("simgpud's own memory", |sample| sample.daemon_memory_bytes, true),
     ("processes", |sample| sample.processes, false),
@@ -91,7 +93,7 @@ pub struct Growth {
 /// Compares the medians of the first and the last fifth, since sessions come and go between samples.
 pub fn growth(samples: &[Sample]) -> Vec<Growth> {
     let fifth = samples.len().div_ceil(5);
-    let compare = |(what, measure, bytes): (_, fn(&Sample) -> u64, _)| {
+    let compare = |(what, measure, bytes): (_, Measure, _)| {
         let median = |samples: &[Sample]| {
             let mut values: Vec<_> = samples.iter().map(measure).collect();
             *values.select_nth_unstable(fifth / 2).1
@@ -105,7 +107,7 @@ pub fn growth(samples: &[Sample]) -> Vec<Growth> {
 
 #[test]
 fn a_leak_is_growth_and_a_spike_is_not() {
-    let sample = |n| Sample { threads: 100 + n, processes: if n == 48 { 900 } else { 10 }, ..Default::default() };
+    let sample = |n: u64| Sample { threads: 100 + n, processes: if n == 48 { 900 } else { 10 }, ..Default::default() };
     let growth = growth(&(0..50).map(sample).collect::<Vec<_>>());
     assert_eq!([&growth[2], &growth[3]].map(|growth| (growth.early, growth.late)), [(10, 10), (105, 145)]);
 }

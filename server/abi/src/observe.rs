@@ -123,7 +123,8 @@ impl<'a> Iterator for Events<'a> {
     fn next(&mut self) -> Option<Event<'a>> {
         let (head, rest) = self.0.split_first_chunk::<HEAD_WORDS>()?;
         // SAFETY: a head has this size and no padding, and any bits will do for its fields.
-        let EventHead { probe, words, warp, lanes, flags } = unsafe { std::mem::transmute(*head) };
+        let EventHead { probe, words, warp, lanes, flags } =
+            unsafe { std::mem::transmute::<[u64; HEAD_WORDS], EventHead>(*head) };
         let values;
         (values, self.0) = rest.split_at(words.into());
         Some(Event { probe, warp: warp.into(), lanes, flags, values })

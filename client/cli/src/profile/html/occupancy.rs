@@ -22,7 +22,8 @@ fn percent(card: &DeviceProperties, [threads, registers, shared]: Needs) -> f64 
 }
 
 pub fn draw(gpus: &[Gpu], row: &Row) -> Markup {
-    let axes: [(&str, u32, usize, fn(f64) -> String); 3] = [
+    type Show = fn(f64) -> String;
+    let axes: [(&str, u32, usize, Show); 3] = [
         ("Threads in a block", 1024, 32, |threads| threads.to_string()),
         ("Registers of a thread", 128, 1, |registers| registers.to_string()),
         ("Shared memory of a block", 48 << 10, 256, numbers::bytes),
