@@ -82,7 +82,7 @@ lint:
 	@scripts/setup python
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/accuracy/run bench/compare bench/tabulate
+	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/accuracy/run bench/compare bench/observing bench/tabulate
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \

@@ -2,6 +2,8 @@
 
 mod counters;
 mod published;
+mod reports;
+mod sdk;
 
 use std::ffi::OsStr;
 use std::process::Command;
