@@ -123,6 +123,7 @@ void addressing_and_filtering() {
     EXPECT(are(at(sampling(POINT, cudaAddressModeWrap), {{-1}, {4}}), {10, 80}));
     auto border = sampling(LINEAR, cudaAddressModeBorder);
     border.borderColor[0] = 2;
+    // An H200 also blends a line with the border above it. The programming guide has no such term.
     EXPECT(are(at(border, {{-9}, {0}, {4}, {4.5}}), {2, 6, 41, 2}));
 
     auto infinite = texture(array_of({2, 0, 0}, {1, INFINITY}), sampling(LINEAR));

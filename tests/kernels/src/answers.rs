@@ -13,9 +13,9 @@ pub fn digest(bytes: &[u8]) -> u64 {
     hash ^ hash >> 32
 }
 
-/// The lines of a record, without its heading.
+/// The lines of a record, without its comments.
 pub fn lines(record: &str) -> impl Iterator<Item = &str> {
-    record.lines().filter(|line| !line.starts_with("//"))
+    record.lines().filter(|line| !line.is_empty() && !line.starts_with("//"))
 }
 
 fn bytes(argument: &Argument) -> &[u8] {

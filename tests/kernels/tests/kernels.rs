@@ -36,20 +36,13 @@ fn recorded() -> Result<Vec<Trial>> {
     let record = |name: &str| std::fs::read_to_string(folder("recorded").join(name).with_extension("txt"));
     let (tuning, quick) = Backend::JITS[1];
     let mut trials = Vec::new();
-    if !folder("recorded").join("random.txt").exists() {
-        // Until a card has answered, the sweeps hold the JIT to the interpreter.
-        let against_interpreter = |(name, text): (String, String)| {
-            trial(format!("sweeps::{name}"), move || {
-                let lines = sweep::expand(&text).into_iter().map(|form| sweep::record(&form, &Backend::Interpreter));
-                sweep::check(&text, &lines.collect::<Result<Vec<_>>>()?.join("\n"), &quick)
-            })
-        };
-        return Ok(files("sweeps")?.into_iter().map(against_interpreter).collect());
-    }
     for (label, backend, step) in [("interpreter", Backend::Interpreter, 1), (tuning, quick, 10)] {
         for (name, text) in files("sweeps")? {
             let record = record(&name)?;
-            trials.push(trial(format!("card::{name}::{label}"), move || sweep::check(&text, &record, &backend)));
+            let known = folder("recorded").join(&name).with_extension("differences");
+            let known = std::fs::read_to_string(known).unwrap_or_default();
+            let check = move || sweep::check(&text, &record, &known, &backend);
+            trials.push(trial(format!("card::{name}::{label}"), check));
         }
         for line in answers::lines(&record("random")?).step_by(step).map(str::to_owned) {
             let (seed, is_current) = seeds::read(&line)?;

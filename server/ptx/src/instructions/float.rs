@@ -36,7 +36,7 @@ impl Limit {
     pub fn apply(self, x: Expr) -> Expr {
         match self.0 {
             None => x,
-            Some(false) => x.unless(x.fless(0.0), 0),
+            Some(false) => x.unless(x.binary(Pure::FCompare(FloatCompare::Le), 0), 0),
             // Each selection is one x86 maximum or minimum, and NaN becomes zero.
             Some(true) => {
                 let positive = x.fgreater(0.0).select(x, 0);
@@ -80,14 +80,27 @@ fn is_full(ty: Ty) -> bool {
     ty == F32 || ty == F64
 }
 
-/// A single has more than twice a half's digits, so rounding these twice does no harm.
-fn binary(site: &Site, fits: fn(Ty) -> bool, op: fn(Round) -> Pure) -> Result<()> {
-    let ty = site.ty(fits)?;
-    let round = rounding(site, ty);
-    map(site, ty, site.flushes(ty), |[a, b]| a.binary(op(round), b))
+/// [`map`] for `a * b`, `a / b` and `a * b + c`. With `.ftz`, a card also flushes a result that becomes normal only by
+/// being rounded to a subnormal's precision. Twice the result keeps every digit, so that decides.
+fn map_product<'b, const N: usize>(
+    site: &Site<'_, 'b>,
+    ty: Ty,
+    compute: impl Fn([Expr<'b>; N]) -> Expr<'b>,
+) -> Result<()> {
+    if !site.flushes(ty) {
+        return map(site, ty, false, compute);
+    }
+    let width = if is_half(ty) { Type::B16 } else { ty.width };
+    let least_normal: u64 = 1 << exponent_bits(width).trailing_zeros();
+    map(site, ty, true, |inputs: [Expr<'b>; N]| {
+        let result = compute(inputs);
+        let twice = compute(std::array::from_fn(|at| if at == 1 { inputs[at] } else { inputs[at].fadd(inputs[at]) }));
+        let tiny = (twice.reformat(width, Round::Nearest) & exponent_bits(width)).below(2 * least_normal);
+        result.unless(tiny, result & sign_bit(result.ty))
+    })
 }
 
-/// Halves only round to nearest.
+/// Halves only round to nearest. A single has more than twice their digits, so rounding twice does no harm.
 fn rounding(site: &Site, ty: Ty) -> Round {
     site.ignore(&[".rn"]);
     if is_half(ty) { Round::Nearest } else { site.rounding() }
@@ -95,25 +108,46 @@ fn rounding(site: &Site, ty: Ty) -> Round {
 
 /// `add` and `sub`.
 pub fn add(site: &Site) -> Result<()> {
-    binary(site, Ty::is_float, if site.name == "add" { Pure::FAdd } else { Pure::FSub })
+    let ty = site.ty(Ty::is_float)?;
+    let round = rounding(site, ty);
+    let op = if site.name == "add" { Pure::FAdd(round) } else { Pure::FSub(round) };
+    map(site, ty, site.flushes(ty), |[a, b]| a.binary(op, b))
 }
 
 pub fn mul(site: &Site) -> Result<()> {
-    binary(site, Ty::is_float, Pure::FMul)
+    let ty = site.ty(Ty::is_float)?;
+    let op = Pure::FMul(rounding(site, ty));
+    map_product(site, ty, |[a, b]| a.binary(op, b))
 }
 
 pub fn div(site: &Site) -> Result<()> {
-    site.ignore(&[".approx", ".full"]);
-    binary(site, is_full, Pure::FDiv)
+    const TWO_TO_126: f32 = (1u128 << 126) as f32;
+    let ty = site.ty(is_full)?;
+    let op = Pure::FDiv(rounding(site, ty));
+    let (approximate, full) = (site.has(".approx"), site.has(".full"));
+    if approximate && ty == F32 {
+        // It multiplies by a reciprocal, which is zero where it would be subnormal.
+        map(site, ty, site.flushes(ty), |[a, b]| {
+            a.binary(op, b.unless(b.unary(Pure::FAbs).fgreater(TWO_TO_126), b.fmul(f32::INFINITY)))
+        })
+    } else if full {
+        map(site, ty, site.flushes(ty), |[a, b]| a.binary(op, b))
+    } else {
+        map_product(site, ty, |[a, b]| a.binary(op, b))
+    }
 }
 
 /// `fma` and `mad`.
 pub fn fma(site: &Site) -> Result<()> {
     let ty = site.ty(Ty::is_float)?;
     let op = Op::Pure(Pure::Fma(rounding(site, ty)));
-    map(site, ty, site.flushes(ty), |[a, b, c]| {
-        if is_half(ty) { odd_sum(a.fmul(b), c) } else { site.builder.op(op, &[a, b, c], ty.width) }
-    })
+    map_product(
+        site,
+        ty,
+        |[a, b, c]| {
+            if is_half(ty) { odd_sum(a.fmul(b), c) } else { site.builder.op(op, &[a, b, c], ty.width) }
+        },
+    )
 }
 
 /// `a + b` rounded to odd, so that rounding it again, to a half, is as rounding once.
@@ -153,12 +187,15 @@ pub fn reciprocal(x: Expr, round: Round) -> Expr {
     x.with(1.0).binary(Pure::FDiv(round), x)
 }
 
-/// `rcp`, `sqrt` and `rsqrt`. The approximate forms are as exact as the others.
+/// `rcp`, `sqrt` and `rsqrt`. The approximate forms are as exact as the others, but that with `.ftz` they read
+/// only a double's upper word.
 pub fn root(site: &Site) -> Result<()> {
     let ty = site.ty(is_full)?;
     site.ignore(&[".approx"]);
     let round = site.rounding();
-    map(site, ty, site.flushes(ty), |[a]| {
+    let flushes = site.flushes(ty);
+    map(site, ty, flushes, |[a]| {
+        let a = if flushes && ty == F64 { a & (u64::MAX << 32) } else { a };
         let root = if site.name == "rcp" { a } else { a.unary(Pure::FSqrt(round)) };
         if site.name == "sqrt" { root } else { reciprocal(root, round) }
     })

@@ -46,7 +46,9 @@ fn main() -> Result<()> {
         report(&format!("sweeps::{name}"), lines.and_then(|lines| write(&name, lines)));
     }
     for (name, text) in files("instructions")? {
-        report(&format!("instructions::{name}"), table::check(&text, &card));
+        // A table ends with the cases that a card is known to contradict.
+        let portable = text.split("// simulated").next().unwrap_or_default();
+        report(&format!("instructions::{name}"), table::check(portable, &card));
     }
     let lines = in_parallel(&seeds::RECORDED.collect::<Vec<_>>(), |&seed| seeds::record(seed, &card));
     report("random", lines.and_then(|lines| write("random", lines)));

@@ -1,15 +1,18 @@
 //! Runs each form of an instruction on a thousand operands, and holds the results to a card's.
 //!
 //! A record has a line for each form: a digest of all its results and then one row of them, or `refused`.
+//! `NAME.differences` has, under their reasons, the lines that simgpu gives in place of the card's.
 
 mod form;
 mod operands;
+
+use std::collections::BTreeSet;
 
 pub use form::expand;
 use form::{Columns, Form};
 use operands::ROWS;
 
-use crate::answers::{Kept, digest};
+use crate::answers::{self, Kept, digest};
 use crate::element::WORD;
 use crate::{Result, Target, all_passed};
 
@@ -37,14 +40,15 @@ pub fn record(text: &str, card: &dyn Target) -> Result<String> {
     }
 }
 
-/// Holds `target` to the lines that were recorded for the sweep `text`.
-pub fn check(text: &str, recorded: &str, target: &dyn Target) -> Result<()> {
-    let (texts, lines) = (expand(text), crate::answers::lines(recorded).collect::<Vec<_>>());
+/// Holds `target` to the lines that were recorded for the sweep `text`, or to their known `differences`.
+pub fn check(text: &str, recorded: &str, differences: &str, target: &dyn Target) -> Result<()> {
+    let (texts, lines) = (expand(text), answers::lines(recorded).collect::<Vec<_>>());
     if texts.len() != lines.len() {
         return Err(format!("{} forms have {} answers: run `scripts/record`", texts.len(), lines.len()).into());
     }
     let (texts, lines): (Vec<_>, Vec<_>) = texts.iter().zip(lines).filter(|pair| !pair.1.starts_with(REFUSED)).unzip();
     let forms = texts.iter().map(|text| Form::parse(text)).collect::<Result<Vec<_>>>()?;
+    let mut unused: BTreeSet<&str> = answers::lines(differences).collect();
     let mut failures = Vec::new();
     for (forms, lines) in forms.chunks(BATCH).zip(lines.chunks(BATCH)) {
         let mut together = form::run(forms, target).map(Vec::into_iter);
@@ -53,6 +57,7 @@ pub fn check(text: &str, recorded: &str, target: &dyn Target) -> Result<()> {
             let columns = together.as_mut().ok().and_then(Iterator::next);
             match columns.map_or_else(|| alone(form, target), |columns| Ok(form.settle(columns))) {
                 Ok(columns) if summary(form, &columns) == line => {}
+                Ok(columns) if unused.remove(summary(form, &columns).as_str()) => {}
                 Ok(columns) => failures.push(explain(form, &columns, line)),
                 Err(error) => failures.push(format!("{}\n    {error}", form.text)),
             }
@@ -61,6 +66,7 @@ pub fn check(text: &str, recorded: &str, target: &dyn Target) -> Result<()> {
             return Err(error);
         }
     }
+    failures.extend(unused.iter().map(|line| format!("no longer a difference: {line}")));
     all_passed(failures)
 }
 

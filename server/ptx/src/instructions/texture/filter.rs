@@ -48,8 +48,8 @@ impl<'b> Span<'b> {
 }
 
 /// Rounds to the eight fractional bits of the filters.
-pub fn quantise(value: Expr) -> Expr {
-    value.fmul(STEPS).unary(Pure::FRound(Round::Nearest)).fmul(1.0 / STEPS)
+pub fn quantise(value: Expr, round: Round) -> Expr {
+    value.fmul(STEPS).unary(Pure::FRound(round)).fmul(1.0 / STEPS)
 }
 
 /// The whole part, as an integer, and the fraction.
@@ -78,6 +78,17 @@ fn side(corner: Expr, axis: usize) -> Expr {
     (corner >> axis as u64) & 1
 }
 
+/// A card splits the whole weight along z, then x, then y, and rounds to a step each time. A tie goes to the second
+/// texel, but for the split along y of the first column.
+fn weight<'b>(spans: &[Span<'b>], corner: Expr<'b>) -> Expr<'b> {
+    [2, 0, 1].into_iter().filter(|&axis| axis < spans.len()).fold(corner.with(1.0), |whole, axis| {
+        let half = corner.with(0.5 / STEPS);
+        let half = if axis == 1 { half.unless(side(corner, 0).equals(0), (0.5 - 1.0 / STEPS) / STEPS) } else { half };
+        let second = quantise(whole.fma(spans[axis].fraction, half), Round::Down);
+        side(corner, axis).differs(0).select(second, whole.fsub(second))
+    })
+}
+
 impl<'b> Point<'b> {
     pub fn filter(&self, level: Record<'b>) -> Texel<'b> {
         let any = self.coordinates[0];
@@ -88,8 +99,7 @@ impl<'b> Point<'b> {
         let spans = self.spans(level, linear);
         let sum = [(); 4].map(|()| zeroed(any));
         any.builder.repeat(linear.select(any.with(1 << spans.len()), 1), |corner| {
-            let shares = spans.iter().enumerate().map(|(axis, span)| share(span.fraction, side(corner, axis)));
-            accumulate(sum, shares.fold(corner.with(1.0), Expr::fmul), linear, || self.corner(level, &spans, corner));
+            accumulate(sum, weight(&spans, corner), linear, || self.corner(level, &spans, corner));
         });
         sum
     }
@@ -128,7 +138,9 @@ impl<'b> Point<'b> {
             });
             // The bounds keep indices from overflowing, and the fraction finite.
             let position = position.binary(Pure::FMax, -2.0).binary(Pure::FMin, (1 << 30) as f32);
-            let (first, fraction) = split(linear.select(quantise(position.fsub(0.5)), position));
+            let (first, fraction) = split(linear.select(quantise(position.fsub(0.5), Round::Nearest), position));
+            // Where both texels are the one at the edge, a card does not split the weight between them.
+            let fraction = fraction.unless(period.equals(0) & !has_border & !first.below(size - 1), 0);
             Span { first, fraction, size, period, has_border }
         };
         self.coordinates.iter().zip(level.sizes()).enumerate().map(span).collect()

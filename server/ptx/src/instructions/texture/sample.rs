@@ -100,7 +100,7 @@ impl<'b> Fetch<'b> {
         let detail =
             detail.binary(Pure::FMax, choice.get(choice::LOWEST)).binary(Pure::FMin, choice.get(choice::HIGHEST));
         let linear = choice.is_set(choice::LINEAR);
-        let (first, fraction) = split(linear.select(quantise(detail), detail.fadd(0.5)));
+        let (first, fraction) = split(linear.select(quantise(detail, Round::Down), detail.fadd(0.5)));
         let sum = [(); 4].map(|()| zeroed(detail));
         detail.builder.repeat(linear.select(first.with(2), 1), |second| {
             let number = (first + second).at_most(self.point.sampler.get(sampler::LEVELS) - 1);

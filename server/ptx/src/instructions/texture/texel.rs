@@ -14,7 +14,7 @@ pub type Texel<'b> = [Expr<'b>; 4];
 /// x^0.8 on [0.3, 1].
 const POWER: [f32; 7] = [0.031_629_794, 1.382_820_5, -1.012_857_1, 1.250_666_3, -1.059_262_5, 0.514_134, -0.107_130_91];
 
-/// The texel of this number among those at `base`. Colours that the format lacks are zero, and alpha is one.
+/// The texel of this number among those at `base`. Channels that the format lacks are zero, even alpha.
 pub fn fetch<'b>(format: Record<'b>, base: Expr<'b>, number: Expr<'b>) -> Texel<'b> {
     let words = load(base, number, format.texel_bytes());
     let bits = format.get(sampler::CHANNEL_BITS);
@@ -43,8 +43,7 @@ pub fn fetch<'b>(format: Record<'b>, base: Expr<'b>, number: Expr<'b>) -> Texel<
             });
         });
     });
-    let one = (is_float | normalised).select(bits.with(1.0), 1);
-    [texel[0], texel[1], texel[2], texel[3].unless(format.get(sampler::CHANNELS).below(4), one)]
+    texel
 }
 
 /// A texel's bytes, and zeros after them. It reads no byte beyond them, which may lie outside the allocation.
