@@ -1,4 +1,4 @@
-//! Runs the programs in `recorded/`, and holds simgpu to what a real card printed, once `scripts/record` has saved that.
+//! Runs the programs in `recorded/`, and holds simgpu to what a real card printed.
 //!
 //! `NAME.txt` is the card's output. `NAME.differences` has, under their reasons, the lines that simgpu prints instead.
 //! For a series of numbers it may say `QUESTION -> within 1e-6`, which bounds the relative error of those shown.
@@ -33,7 +33,7 @@ fn check(name: &str) {
     let program = cached_build(&nvcc, &file("cu"), &["-std=c++17", "--extended-lambda", "-w", "-lcuda"]);
     let ours = finish(&mut run(&[], program)).expect_success().stdout;
     assert_eq!(ours.lines().find(|line| line.ends_with("-> crashes")), None);
-    let Ok(cards) = fs::read_to_string(file("txt")) else { return };
+    let cards = fs::read_to_string(file("txt")).unwrap();
     let differences = fs::read_to_string(file("differences")).unwrap_or_default();
 
     let mut unused: BTreeSet<&str> = lines(&differences).collect();

@@ -7,7 +7,7 @@ use simgpu::{CudaCode, Result};
 
 use super::copy::ordinal;
 use super::owner;
-use crate::abi::{In, Out, check_flags};
+use crate::abi::{In, Out, check_flags, invalid};
 use crate::current::{self, CREATED, Created, Named, or_current};
 use crate::exports::exports;
 use crate::report::unsupported;
@@ -135,8 +135,12 @@ fn cuCtxCreate_v4(call: Call, context: Out<usize>, params: In<CreateParams>, fla
     }
 }
 
+fn given(handle: usize) -> Result<usize> {
+    if handle == 0 { Err(invalid("the context is null")) } else { Ok(handle) }
+}
+
 fn cuCtxDestroy(call: Call, handle: usize) -> Result<()> {
-    let Named::Created(created) = current::named(handle)? else {
+    let Named::Created(created) = current::named(given(handle)?)? else {
         return Err(CudaCode::DeviceUninitialized.error("a primary context is released, not destroyed"));
     };
     empty(call, handle);
@@ -165,7 +169,7 @@ fn cuCtxDetach(call: Call, handle: usize) -> Result<()> {
 }
 
 fn cuCtxPushCurrent(_: Call, handle: usize) -> Result<()> {
-    current::named(handle).map(|_| current::push(handle))
+    current::named(given(handle)?).map(|_| current::push(handle))
 }
 
 fn cuCtxPopCurrent(_: Call, context: Out<usize>) -> Result<()> {

@@ -6,6 +6,7 @@ use super::owner::{Thing, make};
 use crate::abi::{Out, Pointer, invalid};
 use crate::exports::exports;
 use crate::runtime::{Call, host, managed, memory, pool};
+use crate::state::Gpus;
 
 exports![
     cuMemAlloc_v2,
@@ -45,7 +46,8 @@ fn cuMemAllocPitch_v2(
 }
 
 fn cuMemFree_v2(call: Call, address: u64) -> Result<()> {
-    Thing::Memory(address).destroy(call)
+    // Freeing nothing needs no context.
+    if address == 0 { Gpus::get().map(drop) } else { Thing::Memory(address).destroy(call) }
 }
 
 fn cuMemAllocHost_v2(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {

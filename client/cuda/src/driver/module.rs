@@ -10,7 +10,7 @@ use simgpu::{CudaCode, Module, Result};
 use super::image;
 use super::log::Log;
 use super::owner::Thing;
-use crate::abi::{In, Out};
+use crate::abi::{In, Out, invalid};
 use crate::exports::exports;
 use crate::runtime::Call;
 use crate::state::code::{self, Binary};
@@ -139,6 +139,9 @@ pub fn cuModuleGetGlobal_v2(
     name: In<c_char>,
 ) -> Result<()> {
     let variable = loaded(call, module)?.variable(&name.text()?)?;
+    if address.is_null() && bytes.is_null() {
+        return Err(invalid("there is room for neither the address nor the size"));
+    }
     address.offer(variable.address);
     bytes.offer(variable.bytes());
     Ok(())

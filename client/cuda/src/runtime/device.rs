@@ -6,7 +6,7 @@ use super::Call;
 use super::function::{cache_preference, wide_banks};
 use crate::abi::attributes::attribute;
 use crate::abi::properties::{Layout, properties};
-use crate::abi::{Out, check_flags};
+use crate::abi::{Out, check_flags, invalid};
 use crate::exports::exports;
 use crate::state::thread::THREAD;
 use crate::state::{Gpus, lock};
@@ -114,7 +114,8 @@ fn limit(id: u32) -> Result<Limit> {
         0 => Ok(Limit::StackBytes),
         1 => Ok(Limit::PrintfBytes),
         2 => Ok(Limit::HeapBytes),
-        _ => Err(CudaCode::UnsupportedLimit.error("only the stack, the printf buffer and the heap have limits")),
+        3..=9 => Err(CudaCode::UnsupportedLimit.error("only the stack, the printf buffer and the heap have limits")),
+        _ => Err(invalid(format!("there is no limit {id}"))),
     }
 }
 
@@ -147,7 +148,9 @@ pub fn cudaDeviceSetSharedMemConfig(call: Call, config: u32) -> Result<()> {
 }
 
 pub fn cudaGetDeviceFlags(call: Call, flags: Out<u32>) -> Result<()> {
-    flags.set(lock(&call.context()?.settings).flags)
+    // The runtime always maps host memory.
+    const MAP_HOST: u32 = 8;
+    flags.set(lock(&call.context()?.settings).flags | MAP_HOST)
 }
 
 pub fn cudaSetDeviceFlags(call: Call, flags: u32) -> Result<()> {
@@ -156,7 +159,11 @@ pub fn cudaSetDeviceFlags(call: Call, flags: u32) -> Result<()> {
 
 pub fn set_flags(ordinal: i32, flags: u32) -> Result<()> {
     const DEVICE_MASK: u32 = 0xff;
+    const SCHEDULE_MASK: u32 = 7;
     check_flags(flags, DEVICE_MASK)?;
+    if (flags & SCHEDULE_MASK).count_ones() > 1 {
+        return Err(invalid(format!("the flags {flags:#x} name more than one way to wait")));
+    }
     lock(&Gpus::get()?.context(ordinal)?.settings).flags = flags;
     Ok(())
 }

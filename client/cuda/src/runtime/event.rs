@@ -4,7 +4,7 @@ use simgpu::{Op, Result};
 
 use super::Call;
 use super::error::ready;
-use crate::abi::{Out, check_flags};
+use crate::abi::{Out, check_flags, invalid};
 use crate::exports::exports;
 use crate::report::unsupported;
 use crate::state::Gpus;
@@ -30,10 +30,14 @@ pub fn cudaEventCreateWithFlags(call: Call, event: Out<usize>, flags: u32) -> Re
     const DISABLE_TIMING: u32 = 2;
     const INTERPROCESS: u32 = 4;
     check_flags(flags, BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS)?;
-    if flags & INTERPROCESS != 0 {
-        return Err(unsupported("cudaEventInterprocess"));
-    }
     let timed = flags & DISABLE_TIMING == 0;
+    if flags & INTERPROCESS != 0 {
+        return Err(if timed {
+            invalid("an interprocess event cannot be timed")
+        } else {
+            unsupported("cudaEventInterprocess")
+        });
+    }
     event.set_with(|| Ok(Gpus::get()?.events.insert(call.context()?.device.create_event(timed).wait()?)))
 }
 

@@ -62,6 +62,7 @@ pub fn cudaFuncGetAttributes(call: Call, attributes: Out<FuncAttributes>, host: 
 pub fn cudaFuncSetAttribute(call: Call, host: usize, attribute: u32, value: i32) -> Result<()> {
     const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
     const CARVEOUT: u32 = 9;
+    const UNDEFINED: u32 = 32;
     let function = call.function(host)?;
     let mut settings = lock(&function.settings);
     match attribute {
@@ -69,7 +70,9 @@ pub fn cudaFuncSetAttribute(call: Call, host: usize, attribute: u32, value: i32)
             settings.max_dynamic_shared_bytes = Some(value as u32);
         }
         CARVEOUT if (-1..=100).contains(&value) => settings.carveout = value,
-        ..=CARVEOUT => return Err(invalid(format!("function attribute {attribute} cannot be set to {value}"))),
+        ..=CARVEOUT | UNDEFINED.. => {
+            return Err(invalid(format!("function attribute {attribute} cannot be set to {value}")));
+        }
         _ => return Err(unsupported(&format!("function attribute {attribute}"))),
     }
     Ok(())

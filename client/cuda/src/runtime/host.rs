@@ -49,7 +49,8 @@ pub fn cudaHostUnregister(_: Call, address: u64) -> Result<()> {
 
 pub fn cudaHostGetFlags(_: Call, flags: Out<u32>, address: u64) -> Result<()> {
     match Gpus::get()?.memory.find(address).map(|found| found.kind) {
-        Some(Kind::Pinned(given) | Kind::Registered(given)) => flags.set(given),
+        Some(Kind::Pinned(given)) => flags.set(given | MAPPED),
+        Some(Kind::Registered(given)) => flags.set(given),
         _ => Err(invalid(format!("{address:#x} is not page-locked memory"))),
     }
 }

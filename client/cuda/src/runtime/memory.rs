@@ -23,6 +23,8 @@ exports![
 pub fn cudaMalloc(call: Call, pointer: Out<u64>, bytes: usize) -> Result<()> {
     let (context, gpus) = (call.context()?, Gpus::get()?);
     gpus.captures.forbid("allocate memory")?;
+    // A failure leaves a null pointer, which some programs test in place of the code.
+    pointer.set(0)?;
     pointer.set_with(|| gpus.memory.alloc(context, bytes))
 }
 
@@ -34,7 +36,7 @@ pub fn cudaMallocPitch(call: Call, pointer: Out<u64>, pitch: Out<usize>, width: 
 
 pub fn cudaFree(call: Call, address: u64) -> Result<()> {
     call.context()?.device.check()?;
-    if address == 0 { Ok(()) } else { Gpus::get()?.free(address) }
+    if address == 0 { Gpus::get()?.captures.forbid("free memory") } else { Gpus::get()?.free(address) }
 }
 
 pub fn cudaMemGetInfo(call: Call, free: Out<u64>, total: Out<u64>) -> Result<()> {

@@ -36,8 +36,8 @@ pub fn cudaDeviceEnablePeerAccess(call: Call, peer: i32, flags: u32) -> Result<(
     check_flags(flags, 0)?;
     let context = call.context()?;
     if !are_peers(context.ordinal, peer)? {
-        let code = if peer == context.ordinal { CudaCode::InvalidDevice } else { CudaCode::PeerAccessUnsupported };
-        return Err(code.error(format!("device {peer} is no peer of device {}", context.ordinal)));
+        let message = format!("device {peer} is no peer of device {}", context.ordinal);
+        return Err(CudaCode::PeerAccessUnsupported.error(message));
     }
     let peers = &mut lock(&context.settings).peers;
     if peers.contains(&peer) {
@@ -72,7 +72,9 @@ fn bus(context: &Context) -> u32 {
 }
 
 pub fn cudaDeviceGetPCIBusId(_: Call, text: Out<u8>, room: i32, ordinal: i32) -> Result<()> {
-    text.set_text(&format!("0000:{:02X}:00.0", bus(Gpus::get()?.context(ordinal)?)), room.max(0) as usize).map(drop)
+    let id = format!("0000:{:02X}:00.0", bus(Gpus::get()?.context(ordinal)?));
+    let written = text.set_text(&id, room.max(0) as usize)?;
+    if written == id.len() { Ok(()) } else { Err(invalid(format!("{room} bytes cannot hold {id}"))) }
 }
 
 pub fn cudaDeviceGetByPCIBusId(_: Call, ordinal: Out<i32>, text: In<c_char>) -> Result<()> {

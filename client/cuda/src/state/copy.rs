@@ -224,6 +224,11 @@ impl Gpus {
 
     /// Queues a fill. `pattern` has 1, 2 or 4 bytes.
     pub fn fill(&'static self, stream: &Stream, to: Side, extent: Extent, pattern: &[u8]) -> Result<()> {
+        let to = match extent {
+            (row_bytes, 1) => Side { pitch: row_bytes, ..to },
+            (row_bytes, 2..) if to.pitch < row_bytes => return Err(invalid(overlapping_rows(row_bytes, to.pitch))),
+            _ => to,
+        };
         let captured = self.capture(stream, || self.fill_node(to, extent, pattern))?;
         if captured { Ok(()) } else { self.run_fill(stream, to, extent, pattern) }
     }
@@ -255,8 +260,10 @@ impl Gpus {
 
     /// As with unified addressing, the pointer's value decides, but plain host memory cannot pass for a device's.
     fn place(&self, Side { address, pitch, on_device, .. }: Side, (row_bytes, rows): Extent) -> Result<Place> {
+        // One row needs no pitch.
+        let pitch = if (rows, pitch) == (1, 0) { row_bytes } else { pitch };
         if pitch < row_bytes {
-            return Err(CudaCode::InvalidPitchValue.error(format!("rows of {row_bytes} bytes cannot be {pitch} apart")));
+            return Err(CudaCode::InvalidPitchValue.error(overlapping_rows(row_bytes, pitch)));
         }
         let at = |address| Region { address, row_bytes, rows, pitch };
         let end = span(at(address)).end;
@@ -279,4 +286,8 @@ impl Gpus {
             _ => Ok(Place { device: None, host: Some(HostRows(at(address))), page_locked: false }),
         }
     }
+}
+
+fn overlapping_rows(row_bytes: usize, pitch: usize) -> String {
+    format!("rows of {row_bytes} bytes cannot be {pitch} apart")
 }

@@ -145,7 +145,9 @@ impl Gpus {
     pub fn unregister(&self, address: u64) -> Result<()> {
         self.captures.forbid("unregister memory")?;
         let registered = self.memory.remove(address, |kind| matches!(kind, Kind::Registered(_))).ok_or_else(|| {
-            CudaCode::HostMemoryNotRegistered.error(format!("{address:#x} is not the start of registered memory"))
+            let is_plain = address != 0 && self.memory.find(address).is_none();
+            let code = if is_plain { CudaCode::HostMemoryNotRegistered } else { CudaCode::InvalidValue };
+            code.error(format!("{address:#x} is not the start of registered memory"))
         })?;
         self.free_host(registered.found.device_start, |kind| kind == Kind::Alias)
     }
