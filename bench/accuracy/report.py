@@ -143,6 +143,6 @@ def plot(sources: list[Source]) -> str:
 def write(sources: list[Source], docs: Path) -> None:
     page = (docs / "accuracy.md").read_text()
     for name, text in [("summary", summary(sources)), ("rows", tables(sources))]:
-        page = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{text}\n", page)
+        page = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{text}\n", page, count=1)
     (docs / "accuracy.md").write_text(page)
     (docs / "accuracy.svg").write_text(plot(sources))
