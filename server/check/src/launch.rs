@@ -27,6 +27,9 @@ pub struct Subject {
     pub polls: bool,
 }
 
+/// A block that a fault has ended: where its threads waited, and for what address.
+type CutShort = (Dim3, Vec<Actor>, Option<u64>);
+
 /// Checks one launch.
 pub struct Checking {
     pub(crate) checker: &'static Checker,
@@ -38,8 +41,7 @@ pub struct Checking {
     /// By location.
     in_library: Vec<bool>,
     found: Mutex<Vec<Finding>>,
-    /// The blocks that a fault has ended: where their threads waited, and for what address.
-    cut_short: Mutex<Vec<(Dim3, Vec<Actor>, Option<u64>)>>,
+    cut_short: Mutex<Vec<CutShort>>,
 }
 
 impl Checking {

@@ -234,6 +234,8 @@ fn a_program_that_exits_frees_its_session_and_one_that_is_killed_waits() {
     service.until(|status| status.sessions.is_empty());
 
     let mut killed = waiting();
+    // Waiting would close its stdin, and the program might then exit before the signal reached it.
+    let _stdin = killed.stdin.take();
     killed.kill().unwrap();
     killed.wait().unwrap();
     thread::sleep(std::time::Duration::from_millis(300));

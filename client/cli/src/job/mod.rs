@@ -41,6 +41,7 @@ pub struct Job {
 #[derive(Subcommand)]
 enum Command {
     /// Send the job that a TOML file describes, and print its id
+    #[command(after_help = "Example:\n  simgpu job submit saxpy.toml --out results")]
     Submit {
         file: PathBuf,
         /// An idempotency key: submitting the same job with it again gives the first one's id
@@ -54,8 +55,10 @@ enum Command {
         out: Option<PathBuf>,
     },
     /// Follow a job to its end
+    #[command(after_help = "Example:\n  simgpu job watch ID")]
     Watch { id: String },
     /// Show a job, with its printf output, timings and fault
+    #[command(after_help = "Example:\n  simgpu job get ID --out results")]
     Get {
         id: String,
         /// Save its outputs in this folder, as NAME.npy, or NAME.bin if they have no type
@@ -63,6 +66,7 @@ enum Command {
         out: Option<PathBuf>,
     },
     /// List jobs, newest first
+    #[command(after_help = "Example:\n  simgpu job list --state failed")]
     List {
         #[arg(long, value_parser = ["uploading", "queued", "running", "succeeded", "failed", "cancelled"])]
         state: Option<String>,
@@ -74,11 +78,13 @@ enum Command {
         limit: usize,
     },
     /// End jobs that are queued or running
+    #[command(after_help = "Example:\n  simgpu job cancel ID")]
     Cancel {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
     /// Forget jobs and their outputs now
+    #[command(after_help = "Example:\n  simgpu job delete ID")]
     Delete {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,

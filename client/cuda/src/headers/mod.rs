@@ -97,7 +97,9 @@ fn structs() -> Vec<String> {
 
 /// Most constants are private to a function, so their values are read from the source.
 fn constants() -> Vec<String> {
-    let mut checks = Vec::new();
+    use simgpu::CachePreference::*;
+    let preferences = [(Unspecified, "None"), (Shared, "Shared"), (L1, "L1"), (Equal, "Equal")];
+    let mut checks = Vec::from(preferences.map(|(ours, name)| format!("{} == cudaFuncCachePrefer{name}", ours as i32)));
     for line in include_str!("constants.txt").lines().filter(|line| !line.starts_with('#')) {
         let (file, names) = line.split_once(' ').unwrap();
         let source = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(file)).unwrap();
