@@ -1,6 +1,6 @@
-//! `simgpu smi`, `admin` and `completions`.
+//! `simgpu smi`, `admin`, `completions`, and `job` on a terminal.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::os::fd::FromRawFd;
 use std::process::{Child, Command, Stdio};
@@ -9,7 +9,7 @@ use std::{ptr, thread};
 use serde_json::{Value, json};
 use simgpu::{CudaCode, Op, Result, Session};
 
-use crate::support::{Finished, built, command, finish};
+use crate::support::{Compiler, Finished, built, command, finish, source};
 use crate::{EXCLUSIVE, Service, failure};
 
 const POOLS: &str = "default_pool = 'open'\n[pools.open]\ndevices = ['gtx480']\n[quotas]\ndevice_memory = '64 MiB'\n";
@@ -195,6 +195,25 @@ fn draining_shows_progress_only_on_a_terminal() -> Result<()> {
     assert_eq!(Finished::from(piped.wait_with_output().unwrap()).expect_quiet().trim_end(), done);
     finish(&mut service.simgpu("ops", &["admin", "undrain", "0"])).expect_quiet();
     Session::open(service.options("ci")).wait().map(drop)
+}
+
+#[test]
+fn a_job_runs_a_fat_binary_and_shows_its_progress_on_a_terminal() {
+    let Some(nvcc) = Compiler::Nvcc13.path() else { return };
+    let service = Service::start("");
+    let path = |name| service.folder.path().join(name);
+    finish(command(nvcc).arg("-fatbin").arg(source("examples/saxpy.cu")).arg("-o").arg(path("saxpy.fatbin")))
+        .expect_success();
+    let job = fs::read_to_string(source("examples/job/saxpy.toml")).unwrap().replace("../saxpy.ptx", "saxpy.fatbin");
+    fs::write(path("job.toml"), job).unwrap();
+
+    let mut submit = service.simgpu("ci", &["job", "submit"]);
+    submit.arg(path("job.toml")).arg("--out").arg(path("out"));
+    let mut terminal = Terminal::run(submit);
+    terminal.until("fetching", 1);
+    assert!(terminal.child.wait().unwrap().success());
+    let expected = [12_f32, 24.0, 36.0, 48.0].map(f32::to_le_bytes).concat();
+    assert!(fs::read(path("out/y.npy")).unwrap().ends_with(&expected));
 }
 
 #[test]
