@@ -101,7 +101,9 @@ impl Jobs {
             let rescued = store.rescue(|id| self.running.borrow().contains(id)).await;
             let rescued = rescued.map(|jobs| jobs.iter().for_each(metrics::note));
             let counted = store.census().await.map(metrics::set_census);
-            if let Err(error) = expired.and(rescued).and(counted) {
+            if let Err(error) = expired.and(rescued).and(counted)
+                && !*self.stopping.borrow()
+            {
                 metrics::note_failure(&error);
             }
             tokio::time::sleep(period).await;
