@@ -33,6 +33,7 @@ mod occupancy;
 pub mod texture;
 
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use code::CudaCode;
 pub use commands::Call;
@@ -137,4 +138,9 @@ pub fn device_index(device: u32, devices: usize) -> Result<usize, Error> {
         CudaCode::InvalidDevice
             .error(format!("there is no device {device}: the session has {devices}, numbered from 0"))
     })
+}
+
+/// Takes a lock whose value is consistent between statements, so that one thread's panic need not spread to others.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,5 +1,7 @@
 //! Keeps two copies of some memory alike when both change, by exchanging only the bytes that did.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 

@@ -1,5 +1,7 @@
 //! Runs a program as if it stood in this process's place: it gets our signals, and we end as it does.
 
+#![allow(unsafe_code)]
+
 use std::ffi::OsString;
 use std::mem::MaybeUninit;
 use std::os::unix::process::{CommandExt, ExitStatusExt};

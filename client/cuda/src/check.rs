@@ -2,6 +2,8 @@
 //!
 //! Each finding has the caller's stack. `simgpu check` finds its line, and whether the caller looks at the result.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;

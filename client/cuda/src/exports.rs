@@ -2,6 +2,8 @@
 //!
 //! A function takes a [`Call`] and then C's arguments, and is listed in its module's [`exports!`].
 
+#![allow(unsafe_code)]
+
 use std::any::type_name;
 use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};

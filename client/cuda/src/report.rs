@@ -1,5 +1,7 @@
 //! What the library writes to the program's stdout and stderr.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::{LazyLock, Mutex};

@@ -1,10 +1,11 @@
 //! One client, on a thread of its own. It blocks as a CUDA program does.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use simgpu::Options;
+use simgpu_proto::lock;
 
 use crate::scenario::{Group, Work};
 use crate::tally::Tally;
@@ -49,10 +50,6 @@ impl Clock {
             guard = self.changed.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0;
         }
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What the clients of a group share.

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 use simgpu_proto::files::Size;
+use simgpu_proto::lock;
 
-use crate::client::{Team, lock};
+use crate::client::Team;
 use crate::resources::{self, Growth, Sample};
 use crate::scenario::{Scenario, Work};
 use crate::tally::Latencies;

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Resource, Rlimit};
+use simgpu_proto::lock;
 
-use crate::client::{Clock, Schedule, Team, lock};
+use crate::client::{Clock, Schedule, Team};
 use crate::report::{Point, Report, quantile_ms};
 use crate::resources::Sampler;
 use crate::scenario::Scenario;

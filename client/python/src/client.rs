@@ -1,5 +1,7 @@
 //! The calls that need no session.
 
+#![allow(unsafe_code)]
+
 use std::time::Instant;
 
 use pyo3::buffer::PyBuffer;

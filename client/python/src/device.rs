@@ -1,11 +1,11 @@
 //! A device, and the memory and code that it holds.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use simgpu::proto::{Bytes, names};
+use simgpu::proto::{Bytes, lock, names};
 use simgpu::{Argument, Buffer, CudaCode, Limit, StreamOptions};
 
 use crate::record::{Record, record};
@@ -79,7 +79,7 @@ impl From<Buffer<u8>> for Memory {
 
 impl Memory {
     fn buffer(&self) -> MutexGuard<'_, Option<Buffer<u8>>> {
-        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.buffer)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use simgpu::proto::lock;
 use simgpu::{Options, PrivateDaemon};
 
 use crate::device::Device;
@@ -29,7 +30,7 @@ impl Daemon {
     }
 
     fn stop(&self, py: Python<'_>) {
-        py.detach(|| *self.daemon.lock().unwrap_or_else(PoisonError::into_inner) = None);
+        py.detach(|| *lock(&self.daemon) = None);
     }
 }
 

@@ -1,5 +1,7 @@
 //! Streams, the work that is queued on them, and events.
 
+#![allow(unsafe_code)]
+
 use std::ptr::NonNull;
 
 use pyo3::buffer::PyBuffer;

@@ -1,6 +1,8 @@
 //! Copies and fills by device address. Large copies travel as a pipeline of chunks: in messages or, on
 //! one machine, through slots of shared memory.
 
+#![allow(unsafe_code)]
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;

@@ -5,11 +5,11 @@ use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use simgpu_proto::v1::{self, OpenSessionRequest};
-use simgpu_proto::{Bytes, Call, FIRST_SERVER_HANDLE};
+use simgpu_proto::{Bytes, Call, FIRST_SERVER_HANDLE, lock};
 
 use crate::link::{Connecting, Link, OpenLink};
 use crate::op::OnLink;
@@ -119,7 +119,7 @@ impl Session {
     /// Every call that waits for the daemon does this.
     pub fn deliver_notices(&self) {
         if self.check_process().is_ok() {
-            let mut handler = self.0.on_notice.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut handler = lock(&self.0.on_notice);
             self.link().take_notices().into_iter().for_each(&mut *handler);
         }
     }

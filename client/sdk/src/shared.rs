@@ -1,13 +1,15 @@
 //! The memory that a session on this machine shares with its engine, and the slots in it that carry large copies.
 
+#![allow(unsafe_code)]
+
 use std::fs::{self, File};
 use std::path::Path;
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::SealFlags;
 use rustix::mm::{self, MapFlags, ProtFlags};
-use simgpu_proto::{shared_memory_name, v1};
+use simgpu_proto::{lock, shared_memory_name, v1};
 
 /// Large enough to pay for its round trip, and small enough to stay in the caches between its two copies.
 pub(crate) const SLOT_BYTES: usize = 1 << 20;
@@ -49,7 +51,7 @@ impl SharedMemory {
     }
 
     pub fn take_slot(self: &Arc<Self>) -> Option<Slot> {
-        let offset = self.free.lock().unwrap_or_else(PoisonError::into_inner).pop()?;
+        let offset = lock(&self.free).pop()?;
         Some(Slot { memory: self.clone(), offset: Some(offset) })
     }
 }
@@ -95,6 +97,6 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.memory.free.lock().unwrap_or_else(PoisonError::into_inner).extend(self.offset);
+        lock(&self.memory.free).extend(self.offset);
     }
 }

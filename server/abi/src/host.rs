@@ -1,5 +1,7 @@
 //! What a running kernel needs from whoever runs it. The JIT's code and the interpreter use the same interface.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};

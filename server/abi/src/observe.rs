@@ -1,6 +1,8 @@
 //! Observing execution from outside. Probes are compiled into a kernel only when a session asks for them. Each warp
 //! that passes one appends an event to its block's log, which the engine hands to the launch's watchers.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::Arc;
 

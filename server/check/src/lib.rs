@@ -13,9 +13,10 @@ mod races;
 mod shadow;
 mod waiting;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use rustc_hash::FxHashSet;
+use simgpu_proto::lock;
 
 pub use crate::launch::{Checking, Subject};
 pub use crate::shadow::Shadows;
@@ -33,11 +34,6 @@ pub struct Checker {
     pub shadows: Shadows,
     stall: waiting::Stall,
     told: Mutex<FxHashSet<launch::Key>>,
-}
-
-/// A panic aborts the engine, so no lock is ever found poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One of a block's threads at one probe.

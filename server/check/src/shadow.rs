@@ -1,5 +1,7 @@
 //! Which bytes of device memory have been written: a bit for each.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};

@@ -17,6 +17,7 @@ const MEMORY_BYTES: u64 = 6 << 30;
 /// LLVM recurses over long chains of values.
 const STACK_BYTES: usize = 512 << 20;
 
+#[allow(unsafe_code)]
 fn main() -> ExitCode {
     // SAFETY: nothing has opened a descriptor yet.
     let served = unsafe { sandbox::join_daemon() }.and_then(|socket| {

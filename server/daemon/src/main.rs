@@ -25,13 +25,12 @@ mod tenant;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
 use rustix::process::{Resource, Rlimit};
-use simgpu_proto::READY_PREFIX;
+use simgpu_proto::{READY_PREFIX, lock};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -104,6 +103,7 @@ fn start(settings: Settings) -> anyhow::Result<()> {
 }
 
 /// By default glibc hands buffers as large as a copy's back to the kernel, so each copy faults its pages in afresh.
+#[allow(unsafe_code)]
 fn keep_freed_buffers() {
     #[cfg(target_env = "gnu")]
     // SAFETY: these only set thresholds, and no other thread has started.
@@ -166,9 +166,4 @@ fn random_hex<const N: usize>() -> io::Result<String> {
     let mut secret = [0_u8; N];
     rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())?;
     Ok(secret.iter().map(|byte| format!("{byte:02x}")).collect())
-}
-
-/// What these locks guard is consistent between statements, so one task's panic need not spread.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

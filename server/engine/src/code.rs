@@ -1,5 +1,7 @@
 //! A kernel's machine code for one block shape: asked for at its first launch, and improved if it proves hot.
 
+#![allow(unsafe_code)]
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

@@ -20,11 +20,12 @@ mod transfer;
 
 use std::fs::File;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use simgpu_ipc::engine::{Setup, ToEngine};
 use simgpu_ipc::sandbox::{self, Threads};
 use simgpu_ipc::{frame, host_memory, ring};
+use simgpu_proto::lock;
 
 use crate::memory::Memory;
 use crate::outbox::Outbox;
@@ -57,9 +58,4 @@ pub fn serve(socket: File) -> io::Result<()> {
         session.obey(order);
     }
     Ok(())
-}
-
-/// A panic aborts the engine, so no lock is ever found poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+#[allow(unsafe_code)]
 fn main() -> ExitCode {
     // A thread that died alone would leave the session waiting for ever.
     std::panic::set_hook(Box::new(|panic| {

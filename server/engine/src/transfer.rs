@@ -1,5 +1,7 @@
 //! Copies and fills of device memory, in up to three dimensions.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

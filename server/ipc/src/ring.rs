@@ -4,6 +4,8 @@
 //! message itself when the ring is full, so neither side ever waits for a ring. Whatever an engine writes here, it can
 //! garble only its own session's data: the daemon checks each span and makes no reference to the memory.
 
+#![allow(unsafe_code)]
+
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;

@@ -1,5 +1,7 @@
 //! Confines a process that handles tenants' code: no files, no network, no other processes, and bounded memory.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;

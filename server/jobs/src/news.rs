@@ -1,9 +1,10 @@
 //! Word that a job has changed: directly on this node, and through PostgreSQL's NOTIFY from the others.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use simgpu_proto::lock;
 use simgpu_proto::v1::{Job, JobState};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use tokio::sync::{Notify, watch};
@@ -26,7 +27,7 @@ pub(crate) struct News {
 
 impl News {
     fn followed(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
-        self.followed.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.followed)
     }
 
     fn tell(&self, payload: &str) {

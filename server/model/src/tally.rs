@@ -1,5 +1,7 @@
 //! Counts the events of one block after another.
 
+#![allow(unsafe_code)]
+
 use std::sync::Arc;
 
 use simgpu_abi::{

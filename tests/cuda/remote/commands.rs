@@ -1,5 +1,7 @@
 //! `simgpu smi`, `admin`, `completions`, and `job` on a terminal.
 
+#![allow(unsafe_code)]
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::os::fd::FromRawFd;

@@ -1,5 +1,7 @@
 //! Keeps the tables in `docs/compatibility.md` true. `make tables` rewrites them.
 
+#![allow(unsafe_code)]
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char, c_void};
 use std::os::unix::ffi::OsStringExt;

@@ -1,5 +1,7 @@
 //! Runs one launch, on the interpreter or on the JIT.
 
+#![allow(unsafe_code)]
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::channel;

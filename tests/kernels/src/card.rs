@@ -1,5 +1,7 @@
 //! Runs one launch on a real card, through NVIDIA's driver.
 
+#![allow(unsafe_code)]
+
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 

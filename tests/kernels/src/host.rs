@@ -1,5 +1,7 @@
 //! A device for one launch: allocations with gaps between them, and the services.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};

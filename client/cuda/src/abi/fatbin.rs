@@ -1,5 +1,7 @@
 //! Finds the extent of the fat binaries that a compiler embedded. The daemon reads what is inside.
 
+#![allow(unsafe_code)]
+
 use simgpu::proto::Bytes;
 use simgpu::{CudaCode, Result};
 

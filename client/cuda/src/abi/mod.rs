@@ -1,6 +1,8 @@
 //! C's arguments as Rust types. Only a C caller can make a pointer type here, and CUDA's manual says what it must
 //! point to, so their methods are safe.
 
+#![allow(unsafe_code)]
+
 pub mod attributes;
 pub mod fatbin;
 pub mod graph;

@@ -1,5 +1,7 @@
 //! Says why a copy of NVIDIA's runtime that was not adopted is about to fail, since it will give only a bare code.
 
+#![allow(unsafe_code)]
+
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::path::Path;

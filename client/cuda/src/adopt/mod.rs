@@ -4,6 +4,8 @@
 //! stripped still names the runtime's public functions. Before its own code starts, each becomes a jump to simgpu's
 //! function of that name, as if it had been linked again.
 
+#![allow(unsafe_code)]
+
 mod explain;
 mod patch;
 

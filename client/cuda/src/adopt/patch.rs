@@ -1,5 +1,7 @@
 //! Overwrites the start of functions with jumps.
 
+#![allow(unsafe_code)]
+
 use std::ptr::with_exposed_provenance_mut;
 
 use rustix::mm::{MprotectFlags, mprotect};

@@ -1,5 +1,7 @@
 //! Starting the driver, and finding its functions by name.
 
+#![allow(unsafe_code)]
+
 use std::ffi::{CString, c_char, c_void};
 
 use simgpu::{CudaCode, Result};

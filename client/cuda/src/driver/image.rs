@@ -1,5 +1,7 @@
 //! The forms in which a program hands over code. The daemon reads what is inside each image.
 
+#![allow(unsafe_code)]
+
 use std::ffi::{CStr, c_char};
 use std::fs;
 

@@ -1,5 +1,7 @@
 //! A caller's `CUjit_option`s. Those that tune machine code have nothing to act on, which leaves the reports.
 
+#![allow(unsafe_code)]
+
 use std::time::Instant;
 
 use simgpu::Result;

@@ -1,5 +1,7 @@
 //! Memory that both the host and the devices can reach: managed, pinned and registered.
 
+#![allow(unsafe_code)]
+
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;

@@ -2,6 +2,8 @@
 //!
 //! A handler such as Python's only takes a note, which nothing reads until the call returns.
 
+#![allow(unsafe_code)]
+
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};

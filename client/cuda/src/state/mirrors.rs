@@ -2,6 +2,8 @@
 //!
 //! The host's changes are pushed before work is queued or waited for, and the devices' are pulled after a wait.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::atomic::AtomicBool;

@@ -18,8 +18,9 @@ mod visible;
 
 use std::env;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+pub use simgpu::proto::lock;
 use simgpu::{CudaCode, Event, Op, Options, Result, Session};
 
 pub use self::context::{Context, Queue};
@@ -58,11 +59,6 @@ pub struct Gpus {
     pub launches_block: bool,
 }
 
-/// A panic is reported as an error, and must not make every later call panic too.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Whether an environment variable is set to something other than 0.
 pub fn switch(name: &str) -> bool {
     env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
@@ -91,6 +87,7 @@ impl Gpus {
         GPUS.get().is_some()
     }
 
+    #[allow(unsafe_code)]
     fn connect() -> Result<Gpus> {
         let session = Options::from_env()
             .and_then(|options| interrupt::wait(Session::open(options.on_notice(crate::report::notice))))

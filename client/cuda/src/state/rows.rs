@@ -1,5 +1,7 @@
 //! Rows of host memory that a copy reads or writes.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::{Arc, Mutex, Weak};

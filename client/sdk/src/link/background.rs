@@ -1,5 +1,7 @@
 //! The thread that looks after the link while no caller does.
 
+#![allow(unsafe_code)]
+
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU32;

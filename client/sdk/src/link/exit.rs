@@ -1,12 +1,15 @@
 //! Closing resumable sessions. A lost connection does not end one, so the daemon must be told, even as the process exits.
 
+#![allow(unsafe_code)]
+
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
+use simgpu_proto::lock;
 use simgpu_proto::v1::CloseSessionRequest;
 
 use super::Link;
@@ -42,7 +45,7 @@ extern "C" fn close_all() {
 }
 
 fn open() -> MutexGuard<'static, Vec<Arc<Link>>> {
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&OPEN)
 }
 
 pub(super) fn is_exiting() -> bool {

@@ -1,5 +1,7 @@
 //! Tells the child of a `fork` from its parent, without a system call.
 
+#![allow(unsafe_code)]
+
 use std::sync::Once;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,5 +1,7 @@
 //! A socket that never blocks and belongs to no runtime: whoever pumps the link polls it.
 
+#![allow(unsafe_code)]
+
 use std::io::{self, IoSlice};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;

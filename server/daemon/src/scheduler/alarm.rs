@@ -1,5 +1,7 @@
 //! The kernel's clock of a process's CPU time, and an alarm on it. A process can neither turn these back nor off.
 
+#![allow(unsafe_code)]
+
 use std::time::Duration;
 use std::{io, mem, ptr};
 

@@ -5,6 +5,8 @@
 //! kernel that races with a free cannot crash the engine. The last zone, for managed and pinned memory, may be pages
 //! that the client shares.
 
+#![allow(unsafe_code)]
+
 use std::ffi::c_void;
 use std::io;
 use std::ops::Range;

@@ -231,6 +231,7 @@ impl Allocation {
     }
 
     /// Copies `data` to `offset`, unless it would not fit.
+    #[allow(unsafe_code)]
     pub fn write(&self, offset: u64, data: &[u8]) -> Option<()> {
         offset.checked_add(data.len() as u64).filter(|&end| end <= self.bytes())?;
         // SAFETY: the destination lies within this allocation, where no Rust value lives.

@@ -1,5 +1,7 @@
 //! What can be queued, and the part of it that needs a worker.
 
+#![allow(unsafe_code)]
+
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;

@@ -79,6 +79,7 @@ fn failed_assertion(args: &[u64], thread: &dyn Thread) -> Result<FaultKind, Faul
 }
 
 // SAFETY: device memory is mapped at its own addresses, and is never unmapped once it has been handed out.
+#[allow(unsafe_code)]
 unsafe impl Host for Services {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         self.memory.find(address)

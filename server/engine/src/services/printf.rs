@@ -1,5 +1,7 @@
 //! Device printf. As in CUDA, this only takes the format apart, and the host's C library converts each number.
 
+#![allow(unsafe_code)]
+
 use std::ffi::{CString, c_char, c_int, c_longlong};
 
 use simgpu_abi::{FaultKind, Thread};

@@ -1,5 +1,7 @@
 //! Commands that allocate, fill and copy.
 
+#![allow(unsafe_code)]
+
 use simgpu_ipc::ring::Span;
 use simgpu_model::timing::Route;
 use simgpu_proto::v1::{self, MemoryKind, Pitch};

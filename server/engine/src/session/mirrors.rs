@@ -1,5 +1,7 @@
 //! Commands that keep managed and pinned memory alike here and in a client that does not share it.
 
+#![allow(unsafe_code)]
+
 use simgpu_proto::mirror::{Changes, Mirror};
 use simgpu_proto::v1::{self, Patch};
 use simgpu_proto::{CudaCode, Error};

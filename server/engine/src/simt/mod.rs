@@ -1,5 +1,7 @@
 //! Runs compiled kernels. It owns no threads: workers lend theirs to [`Grid::work`].
 
+#![allow(unsafe_code)]
+
 mod access;
 mod barriers;
 mod blocks;

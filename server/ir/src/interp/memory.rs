@@ -1,5 +1,7 @@
 //! Checked access to every state space.
 
+#![allow(unsafe_code)]
+
 use std::cell::RefCell;
 
 use simgpu_abi::{AccessKind, BadAccess, Dim3, FaultKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};

@@ -2,6 +2,8 @@
 //!
 //! Handles carry no lifetime. Each belongs to the one [`Llvm`] of a compilation, and none outlives it.
 
+#![allow(unsafe_code)]
+
 /// Calls LLVM.
 macro_rules! c {
     ($call:expr) => {
