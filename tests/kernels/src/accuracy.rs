@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use crate::element::Element;
-use crate::{Argument, Backend, Launch, Result, all_passed};
+use crate::{Argument, Backend, Launch, Result, Target, all_passed};
 
 const SINGLE: Element = Element { bytes: 4, float: true };
 const BLOCK: u32 = 256;
@@ -83,15 +83,14 @@ pub fn check() -> Result<()> {
              ld.param.u64 at, [data];\nmad.wide.u32 at, i, 4, at;\n\
              ld.global.f32 x, [at];\n{instruction}.f32 x, x;\nst.global.f32 [at], x;\n}}"
         );
-        let module = simgpu_ptx::load(&[ptx.as_bytes()])?;
         let samples = domains.iter().flat_map(|&(domain, bound)| domain.samples().map(move |x| (x, bound)));
         let data = Argument::Buffer(samples.clone().flat_map(|(x, _)| x.to_le_bytes()).collect());
         let launch = Launch::new("apply", [BLOCKS * domains.len() as u32, 1, 1], [BLOCK, 1, 1], vec![data]);
-        let results = Backend::Interpreter.run(&module, &launch)?.finished()?.remove(0);
+        let results = Backend::Interpreter.launch(&[&ptx], &launch)?.finished()?.remove(0);
         for (name, jit) in Backend::JITS {
             SINGLE.compare(
                 &format!("{instruction} on {name}"),
-                &jit.run(&module, &launch)?.finished()?[0],
+                &jit.launch(&[&ptx], &launch)?.finished()?[0],
                 &results,
             )?;
         }

@@ -80,8 +80,7 @@ impl Target for Backend {
     }
 
     fn launch(&self, units: &[&str], launch: &Launch) -> Result<Outcome> {
-        let watch = if let Backend::Jit(tuning) = self { tuning.watch } else { Watch::NONE };
-        self.run(&simgpu_ptx::load_for(&units.iter().map(|unit| unit.as_bytes()).collect::<Vec<_>>(), watch)?, launch)
+        self.load(units, launch)?.run(launch)
     }
 }
 
@@ -127,11 +126,46 @@ impl Backend {
         ("counted", Backend::Jit(COUNTED)),
     ];
 
-    pub fn run(self, module: &Module, launch: &Launch) -> Result<Outcome> {
+    /// `count` of the four tunings of the fast form at full effort, and half as many of the nine others.
+    pub fn some_jits(seed: u64, count: usize) -> Vec<Backend> {
+        let isas = |lanes, general, effort| [Isa::Native, Isa::Avx2].map(|isa| jit(lanes, general, isa, effort));
+        let usual = [isas(32, false, Effort::Full), isas(64, false, Effort::Full)].concat();
+        let quick = [isas(32, false, Effort::Quick), isas(64, false, Effort::Quick), isas(32, true, Effort::Quick)];
+        let others = [quick.as_flattened(), &isas(32, true, Effort::Full), &[Backend::Jit(COUNTED)]].concat();
+        let mut rng = fastrand::Rng::with_seed(seed);
+        [rng.choose_multiple(usual, count), rng.choose_multiple(others, count / 2)].concat()
+    }
+
+    /// Links the PTX of `units`, and compiles the kernel of `launch` for its block.
+    pub fn load(self, units: &[&str], launch: &Launch) -> Result<Loaded> {
+        let watch = if let Backend::Jit(tuning) = self { tuning.watch } else { Watch::NONE };
+        let module = simgpu_ptx::load_for(&units.iter().map(|unit| unit.as_bytes()).collect::<Vec<_>>(), watch)?;
         let kernel = module.kernel(&launch.kernel).ok_or_else(|| format!("there is no kernel {}", launch.kernel))?;
         if let Some(why) = module.unsupported(kernel) {
             return Err(why.into());
         }
+        let mut code = None;
+        if let Backend::Jit(tuning) = self {
+            let spec = KernelSpec { name: launch.kernel.clone(), block: launch.block, tuning };
+            // SAFETY: the JIT makes this artifact here, for this CPU.
+            code = Some(unsafe { Kernel::load(simgpu_jit::compile(&module, &spec)?) }?);
+        }
+        Ok(Loaded { kernel: kernel.clone(), module, code, counted: watch.counts })
+    }
+}
+
+/// A kernel that can be launched again and again.
+pub struct Loaded {
+    module: Module,
+    kernel: simgpu_ir::Kernel,
+    /// The interpreter needs none.
+    code: Option<Arc<Kernel>>,
+    counted: bool,
+}
+
+impl Loaded {
+    pub fn run(&self, launch: &Launch) -> Result<Outcome> {
+        let Loaded { module, kernel, .. } = self;
         if kernel.params.len() != launch.arguments.len() {
             return Err(format!("{} takes {} arguments", launch.kernel, kernel.params.len()).into());
         }
@@ -161,14 +195,10 @@ impl Backend {
         };
 
         let (time, steps) = if launch.endless { BRIEF } else { PATIENCE };
-        let fault = match self {
-            Backend::Interpreter => simgpu_ir::interp::run_bounded(module, kernel, &config, &*host, steps).err(),
-            Backend::Jit(tuning) => {
-                let spec = KernelSpec { name: launch.kernel.clone(), block: launch.block, tuning };
-                let artifact = simgpu_jit::compile(module, &spec)?;
-                // SAFETY: the JIT has just made this artifact, for this CPU.
-                let code = unsafe { Kernel::load(artifact) }?;
-                let counting = tuning.watch.counts.then(|| counting(&code, launch));
+        let fault = match self.code.clone() {
+            None => simgpu_ir::interp::run_bounded(module, kernel, &config, &*host, steps).err(),
+            Some(code) => {
+                let counting = self.counted.then(|| counting(&code, launch));
                 let observers = counting.iter().map(|counting| counting.clone() as _).collect();
                 let fault = finish(&Grid::new(code, config, host.clone(), WORKERS).observed_by(observers), time)?;
                 if let Some(counting) = counting.filter(|_| fault.is_none()) {
@@ -178,6 +208,9 @@ impl Backend {
                 fault
             }
         };
+        if host.has_stray_writes() {
+            return Err("it wrote beside an allocation".into());
+        }
         let arguments = addresses.into_iter().map(|(address, size)| host.read(address, size)).collect();
         Ok(Outcome { fault, arguments, printed: host.printed() })
     }

@@ -10,29 +10,42 @@ use std::time::Instant;
 use simgpu_abi::{FaultKind, Host, Service, Thread, Variable};
 
 const ALIGNMENT: u64 = 256;
-/// On either side of an allocation, so that a stray access faults wherever the others lie. Untouched pages cost nothing.
+const PAGE: u64 = 4096;
+/// Between allocations. It cannot be read, so an access that passes a check wrongly ends the process.
 const GAP: u64 = 32 << 20;
+const RESERVED_BYTES: usize = 1 << 37;
 
 /// Epochs are never reused, by any host.
 static EPOCHS: AtomicU64 = AtomicU64::new(1);
 
 #[derive(Default)]
 struct State {
-    /// It is kept after `free`, as [`Host`] demands. Atomics let kernels write behind a shared reference.
-    storage: Vec<Box<[AtomicU64]>>,
+    /// Their pages are kept after `free`, as [`Host`] demands.
+    made: Vec<Range<u64>>,
     live: Vec<Range<u64>>,
     printed: String,
 }
 
+/// The same allocations have the same low 32 bits of address in every host.
 pub struct TestHost {
+    reserved: usize,
     state: Mutex<State>,
     epoch: AtomicU64,
     start: Instant,
 }
 
+fn pages_of(allocation: &Range<u64>) -> Range<u64> {
+    allocation.start / PAGE * PAGE..allocation.end.next_multiple_of(PAGE)
+}
+
 impl TestHost {
     pub fn new() -> Self {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        let reserved = unsafe { libc::mmap(std::ptr::null_mut(), RESERVED_BYTES, libc::PROT_NONE, flags, -1, 0) };
+        assert_ne!(reserved, libc::MAP_FAILED);
         TestHost {
+            reserved: reserved.expose_provenance(),
             state: Mutex::default(),
             epoch: EPOCHS.fetch_add(1, Ordering::Relaxed).into(),
             start: Instant::now(),
@@ -43,15 +56,30 @@ impl TestHost {
         self.state.lock().expect("no test panics while it holds the host")
     }
 
-    /// Allocates `size` bytes of zeros.
+    /// Allocates `size` bytes of zeros, against the start of their pages or as near the end as they can be.
     pub fn allocate(&self, size: u64) -> u64 {
-        // SAFETY: zero is a valid `AtomicU64`.
-        let storage = unsafe { Box::<[AtomicU64]>::new_zeroed_slice(((size + 2 * GAP) / 8) as usize).assume_init() };
-        let start = (storage.as_ptr().expose_provenance() as u64 + GAP).next_multiple_of(ALIGNMENT);
         let mut state = self.state();
-        state.storage.push(storage);
+        let after = state.made.last().map_or((self.reserved as u64).next_multiple_of(1 << 32), |last| last.end);
+        let room = if size.is_multiple_of(3) { 0 } else { size.next_multiple_of(PAGE) - size };
+        let start = after.next_multiple_of(PAGE) + GAP + room / ALIGNMENT * ALIGNMENT;
+        let Range { start: first, end } = pages_of(&(start..start + size));
+        assert!(end <= (self.reserved + RESERVED_BYTES) as u64);
+        // SAFETY: the pages are in this host's reservation, and in no other allocation.
+        let status = unsafe { libc::mprotect(first as _, (end - first) as usize, libc::PROT_READ | libc::PROT_WRITE) };
+        assert_eq!(status, 0);
+        state.made.push(start..start + size);
         state.live.push(start..start + size);
         start
+    }
+
+    /// Whether anything was written beside an allocation, in its pages. No kernel may be running.
+    pub fn has_stray_writes(&self) -> bool {
+        let margins = |made: &Range<u64>| [pages_of(made).start..made.start, made.end..pages_of(made).end];
+        self.state().made.iter().flat_map(margins).any(|margin| {
+            // SAFETY: `allocate` made these pages readable.
+            let bytes = unsafe { std::slice::from_raw_parts(margin.start as *const u8, margin.count()) };
+            bytes.iter().any(|&byte| byte != 0)
+        })
     }
 
     fn pointer(&self, address: u64, size: usize) -> *mut u8 {
@@ -62,13 +90,13 @@ impl TestHost {
 
     /// No kernel may be running.
     pub fn write(&self, address: u64, bytes: &[u8]) {
-        // SAFETY: `pointer` has checked that the bytes are in `storage`.
+        // SAFETY: `pointer` has checked that the bytes are allocated.
         unsafe { self.pointer(address, bytes.len()).copy_from(bytes.as_ptr(), bytes.len()) }
     }
 
     /// No kernel may be running.
     pub fn read(&self, address: u64, size: usize) -> Vec<u8> {
-        // SAFETY: `pointer` has checked that the bytes are in `storage`.
+        // SAFETY: `pointer` has checked that the bytes are allocated.
         unsafe { std::slice::from_raw_parts(self.pointer(address, size), size) }.to_vec()
     }
 
@@ -87,6 +115,13 @@ impl TestHost {
 
     pub fn printed(&self) -> String {
         self.state().printed.clone()
+    }
+}
+
+impl Drop for TestHost {
+    fn drop(&mut self) {
+        // SAFETY: `new` mapped just this range, and every launch holds its host.
+        unsafe { libc::munmap(self.reserved as _, RESERVED_BYTES) };
     }
 }
 
@@ -124,7 +159,7 @@ fn format(thread: &dyn Thread, format: u64, mut arguments: u64) -> Result<String
     Ok(string(thread, format)?.split(' ').map(convert).collect::<Result<Vec<_>, _>>()?.join(" "))
 }
 
-// SAFETY: every allocation lies in `storage`, which lives as long as the host.
+// SAFETY: every allocation stays mapped for as long as the host lives.
 unsafe impl Host for TestHost {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         self.state().live.iter().find(|allocation| allocation.contains(&address)).cloned()

@@ -1,6 +1,6 @@
 //! One test for each file and back end, and one for each seed.
 //!
-//! `SIMGPU_SEEDS=1000..2000` tries other random kernels, each in every tuning.
+//! `SIMGPU_SEEDS=1000..2000` tries other random kernels, each in the tunings that `compare-kernels` gives it.
 //! `SIMGPU_PTX_DIR=DIR` also writes out the PTX of the tables and the seeds, for `ptxas` to check.
 
 use std::ops::Range;
@@ -68,13 +68,12 @@ fn main() -> Result<()> {
 
     let chosen = chosen_seeds()?;
     let seeds = chosen.clone().map_or(QUICK_SEEDS.into(), |range| vec![range]).into_iter().flatten();
-    let jits = Backend::JITS.map(|(_, backend)| backend);
     for seed in seeds.clone() {
-        // The quick run tries each kernel in the usual tuning, and in one of the others.
-        let other = jits[1 + seed as usize % (jits.len() - 1)];
-        let backends = if chosen.is_some() { jits.to_vec() } else { vec![jits[0], other] };
-        trials.push(trial(format!("random::{seed}"), move || generate::check(seed, &backends)));
+        let [plain, faulting] = [(); 2].map(|()| Backend::some_jits(seed, if chosen.is_some() { 4 } else { 2 }));
+        trials.push(trial(format!("random::{seed}"), move || generate::check(seed, &plain)));
+        trials.push(trial(format!("bounds::{seed}"), move || generate::bounds::check(seed, &faulting)));
     }
+    trials.push(trial("bounds::reach".into(), || generate::bounds::check_reach(0..400)));
     if let Some(folder) = std::env::var_os("SIMGPU_PTX_DIR") {
         write_ptx(folder.into(), seeds)?;
     }

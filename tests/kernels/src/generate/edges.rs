@@ -4,7 +4,7 @@
 use super::memory::{INPUT_ELEMENTS, MAX_BYTES};
 use super::{Place, Writer, emit};
 
-const RELATIONS: &[&str] =
+pub const RELATIONS: &[&str] =
     &["lt.s32", "lt.s32", "ge.s32", "le.s32", "gt.s32", "lt.u32", "ge.u32", "le.u32", "eq.s32", "ne.s32"];
 
 impl Writer {
@@ -27,7 +27,7 @@ impl Writer {
     }
 
     /// Sets `%t2` to a size that the whole grid shares.
-    fn limit(&mut self) {
+    pub fn limit(&mut self) {
         let (factor, more) = (self.pick(&[0, 1, 1, 3, 20, 50]), self.pick(&[0, 1, 1, 64, 300, -1]));
         if self.one_in(6) {
             emit!(self, "ld.global.nc.u8 %t2, [%in+{}];", INPUT_ELEMENTS * MAX_BYTES / 2);
@@ -38,7 +38,7 @@ impl Writer {
     }
 
     /// Sets `%t1` to something of the thread's place in the grid. Unless it is `wild`, it is seldom far from zero.
-    fn coordinate(&mut self, wild: bool) {
+    pub fn coordinate(&mut self, wild: bool) {
         for (axis, register) in [('x', "%t1"), ('y', "%t3")] {
             emit!(
                 self,

@@ -9,7 +9,7 @@ use super::{OTHERS, Place, WORDS, Writer, emit};
 /// The input has this many elements of the largest size.
 pub const INPUT_ELEMENTS: u32 = 8192;
 pub const MAX_BYTES: u32 = 16;
-const LOCAL_BYTES: u32 = 32;
+pub const LOCAL_BYTES: u32 = 32;
 /// How far apart neighbouring threads' elements of a plane may be.
 const MAX_STRIDE: u32 = 3;
 /// The operations whose order does not matter. Each has this many counters.

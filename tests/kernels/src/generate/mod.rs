@@ -4,9 +4,10 @@
 //! the two sides of a branch.
 //!
 //! From [`FIRST_TRIMMED`] on, the input is cut down to just what the kernel reads, or to a little less, when it has to
-//! fault. Most of those kernels are of the kind in [`edges`].
+//! fault. Most of those kernels are of the kind in [`edges`]. Those of [`bounds`] are made to fault in every state space.
 
 mod arithmetic;
+pub mod bounds;
 mod edges;
 mod flow;
 mod memory;
@@ -34,6 +35,7 @@ const WORDS: u32 = 6;
 const UNIFORMS: u32 = 3;
 const OTHERS: u32 = 2;
 const MAX_DEPTH: u32 = 3;
+const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
 /// Kernels of lower seeds never fault, so a card can run them.
 pub const FIRST_TRIMMED: u64 = 1000;
@@ -87,6 +89,7 @@ struct Place {
     exit: Option<u32>,
 }
 
+#[derive(Default)]
 struct Writer {
     rng: Rng,
     text: String,
@@ -114,20 +117,16 @@ pub fn sample(seed: u64) -> Sample {
     let block_threads: u32 = block.iter().product();
     let all_threads = block_threads * grid.iter().product::<u32>();
     let (general, planes) = (rng.u32(..4) == 0, memory::planes(&mut rng));
-    let text = ".version 8.0\n.target sm_80\n.address_size 64\n".into();
     let mut writer = Writer {
         rng,
-        text,
-        statements: Vec::new(),
-        labels: 0,
-        budget: 0,
-        functions: 0,
+        text: HEADER.into(),
         general,
         trimmed,
         edges,
         block_threads,
         all_threads,
         planes,
+        ..Writer::default()
     };
     for _ in 0..if edges { 0 } else { writer.rng.u32(..3) } {
         writer.function();
