@@ -47,8 +47,6 @@ pub enum Isa {
 /// A compiled kernel. It refers to nothing outside itself, so it can be cached and loaded anywhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
-    pub name: String,
-    pub block: Dim3,
     /// Compiling again with [`Effort::Full`] would give faster code.
     pub provisional: bool,
     /// Position-independent machine code and its constants.

@@ -109,5 +109,5 @@ pub fn compile_observed(module: &Module, spec: &KernelSpec, mut observe: impl Fn
         polls: plan.polls,
         probes: probes.cloned().unwrap_or_default(),
     };
-    Ok(Artifact { name: spec.name.clone(), block: spec.block, provisional, code: image.code, interface })
+    Ok(Artifact { provisional, code: image.code, interface })
 }
