@@ -166,15 +166,16 @@ impl Call<'_> {
     }
 
     /// See [`simgpu_abi::Thread::read`].
-    pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
-        let (space, there, extent) = self.resolve(Space::Generic, address);
+    pub fn read(&self, lane: usize, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
+        let (space, mut there, mut extent) = self.resolve(Space::Generic, address);
+        if space == Space::Local {
+            let bytes = u64::from(self.head().context.local_bytes);
+            let start = LOCAL_WINDOW + (u64::from(self.position) + lane as u64) * bytes;
+            (there, extent.addresses) = (address.wrapping_sub(start) % WINDOW_SIZE, start..start + bytes);
+        }
         if !extent.holds(address, into.len() as u64) {
-            return Err(FaultKind::OutOfBounds(BadAccess {
-                kind: AccessKind::Read,
-                space,
-                address: there,
-                size: into.len() as u32,
-            }));
+            let size = into.len() as u32;
+            return Err(FaultKind::OutOfBounds(BadAccess { kind: AccessKind::Read, space, address: there, size }));
         }
         // SAFETY: the extent holds these bytes, and the host keeps it mapped.
         unsafe {

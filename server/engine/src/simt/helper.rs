@@ -166,6 +166,6 @@ impl Thread for Asker<'_> {
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
-        self.call.read(address, into)
+        self.call.read(self.lane, address, into)
     }
 }

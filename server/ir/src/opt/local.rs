@@ -1,10 +1,10 @@
 //! Lays out the threads' local memory in one window per block, and makes generic addresses plain arithmetic.
 
-use simgpu_abi::{AccessKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP};
+use simgpu_abi::{AccessKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, WINDOW_SIZE};
 
 use super::edit::Builder;
 use super::specialise::digit;
-use crate::{Function, Inst, Internal, Op, Pure, Sign, Space, Type, Value};
+use crate::{Compare, Function, Inst, Internal, Op, Pure, Sign, Space, Type, Value, Values};
 
 #[derive(Clone, Copy)]
 pub struct LocalLayout {
@@ -44,6 +44,9 @@ impl LocalLayout {
             Op::Load(Space::Local, _) => self.access(b, inst, AccessKind::Read),
             Op::Store(Space::Local, _) => self.access(b, inst, AccessKind::Write),
             Op::Atomic(Space::Local, _) => self.access(b, inst, AccessKind::Atomic),
+            Op::Load(Space::Generic, _) if !self.interleaved => self.generic_access(b, inst, AccessKind::Read),
+            Op::Store(Space::Generic, _) if !self.interleaved => self.generic_access(b, inst, AccessKind::Write),
+            Op::Atomic(Space::Generic, _) if !self.interleaved => self.generic_access(b, inst, AccessKind::Atomic),
             Op::Internal(Internal::LocalBytes) => {
                 let size = self.size(b);
                 b.copy(size, inst.results[0]);
@@ -80,9 +83,23 @@ impl LocalLayout {
         b.binary(Pure::Add, start, offset)
     }
 
+    /// The access's own check knows only the block's window, so lanes that point there are held to their thread's part.
+    fn generic_access(self, b: &mut Builder, inst: Inst, kind: AccessKind) {
+        let data = data_of(&inst, kind);
+        let bytes = b.ty(data[0]).bytes() * data.len() as u32;
+        let in_window = b.with(Pure::Sub, inst.args[0], LOCAL_WINDOW);
+        let is_local = b.with(Pure::Compare(Compare::Lt(Sign::Unsigned)), in_window, WINDOW_SIZE);
+        let (offset, start, size) = (b.resize(in_window, Type::B32), self.start(b), self.size(b));
+        let (own, zero) = (b.binary(Pure::Sub, offset, start), b.constant(Type::B32, 0));
+        // The other lanes pass, at the start of a frame that has room for them.
+        let address = b.value(Op::Pure(Pure::Select), Type::B32, &[is_local, own, zero]);
+        let size = b.with(Pure::Max(Sign::Unsigned), size, bytes);
+        b.emit(Op::Internal(Internal::CheckLocal(kind, bytes)), &[address, size], &[]);
+        b.insts.push(inst);
+    }
+
     fn access(self, b: &mut Builder, mut inst: Inst, kind: AccessKind) {
-        let address = inst.args[0];
-        let data = if kind == AccessKind::Write { inst.args[1..].into() } else { inst.results.clone() };
+        let (address, data) = (inst.args[0], data_of(&inst, kind));
         let ty = b.ty(data[0]);
         let size = self.size(b);
         b.emit(Op::Internal(Internal::CheckLocal(kind, ty.bytes() * data.len() as u32)), &[address, size], &[]);
@@ -117,4 +134,8 @@ impl LocalLayout {
             }
         }
     }
+}
+
+fn data_of(inst: &Inst, kind: AccessKind) -> Values {
+    if kind == AccessKind::Write { inst.args[1..].into() } else { inst.results.clone() }
 }
