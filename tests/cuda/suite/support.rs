@@ -74,8 +74,8 @@ pub fn cached_build(compiler: &Path, file: &Path, flags: &[&str]) -> PathBuf {
     (compiler, compiler.metadata().unwrap().modified().unwrap(), flags, fs::read(file).unwrap()).hash(&mut hasher);
     let siblings = fs::read_dir(file.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
     let headers = siblings.filter(|path| path.extension() == Some("h".as_ref()));
-    // The command's own flags for nvcc are among its sources.
-    for path in headers.chain([source("client/cli/src/environment.rs")]) {
+    // The command's own flags for nvcc are among its sources, and one program includes the benchmark's kernels.
+    for path in headers.chain(["client/cli/src/environment.rs", "bench/accuracy/counted.h"].map(source)) {
         fs::read(path).unwrap().hash(&mut hasher);
     }
     let executable =

@@ -52,7 +52,7 @@ fn counters_are_those_of_a_k20c() {
     let Some(program) = Nvcc13.build("published", &[]) else { return };
     let k20c = &profiled(&["--device", "k20c"], program, &["kepler", "128"])[0];
     let of_side = |name: &str, side: usize| {
-        let name = name.replace('T', &side.to_string()).replace('N', &(side * side).to_string());
+        let name = name.replace('T', &side.to_string());
         kernels(k20c, &name)
             .find(|kernel| [side, side * side].iter().any(|&x| kernel["block"][0] == x))
             .unwrap()
@@ -69,7 +69,7 @@ fn counters_are_those_of_a_k20c() {
         ("mul<true>", 32, &[12.5, 12.5, 16.5, 32.0]),
         ("tile<false, T>", 8, &[100.0, 100.0, 4.0, 4.0, 1.2, 1.0]),
         ("tile<false, T>", 16, &[100.0, 100.0, 2.0, 2.0, 1.2, 1.0]),
-        // The card took 1.08 transactions for each of its shared stores, which have no conflict by the guide's rule.
+        // The card's 1.08 transactions for each shared store changed from run to run. It counted no replay: see below.
         ("tile<false, T>", 32, &[100.0, 100.0, 1.0, 1.0, 1.2]),
         ("tile<true, T>", 8, &[50.0, 50.0, 8.0, 8.0, 1.2, 1.0]),
         ("tile<true, T>", 16, &[25.0, 25.0, 16.0, 16.0, 2.4, 4.0]),
@@ -80,9 +80,9 @@ fn counters_are_those_of_a_k20c() {
         ("add<true>", 8, &[50.0, 50.0, 8.0, 8.0]),
         ("add<true>", 16, &[25.0, 25.0, 16.0, 16.0]),
         ("add<true>", 32, &[12.5, 12.5, 32.0, 32.0]),
-        ("dot<N>", 8, &[100.0, 12.5, 1.0, 1.0, 1.0, 1.0]),
-        ("dot<N>", 16, &[100.0, 12.5, 1.0, 1.0, 1.0, 1.0]),
-        ("dot<N>", 32, &[100.0, 12.5, 1.0, 1.0, 1.0, 1.0]),
+        ("dot", 8, &[100.0, 12.5, 1.0, 1.0, 1.0, 1.0]),
+        ("dot", 16, &[100.0, 12.5, 1.0, 1.0, 1.0, 1.0]),
+        ("dot", 32, &[100.0, 12.5, 1.0, 1.0, 1.0, 1.0]),
         ("vec", 8, &[100.0, 100.0, 1.0, 1.0]),
         ("vec", 16, &[100.0, 100.0, 1.0, 1.0]),
         ("vec", 32, &[100.0, 100.0, 1.0, 1.0]),
@@ -107,12 +107,13 @@ fn counters_are_those_of_a_k20c() {
     for (name, side, scale, counts) in [
         ("vec", 8, vectors, &[("gld_request", 262144), ("gld_transactions", 262144), ("gst_request", 131072)][..]),
         ("vec", 8, vectors, &[("l2_read_transactions", 1048576), ("flop_count_sp", 4194304)]),
-        ("dot<N>", 8, vectors, &[("shared_load", 1638400), ("shared_store", 917504), ("flop_count_sp", 12517376)]),
-        ("dot<N>", 8, vectors, &[("shared_load_replay", 0), ("shared_store_replay", 0), ("divergent_branch", 0)]),
+        ("dot", 8, vectors, &[("shared_load", 1638400), ("shared_store", 917504), ("flop_count_sp", 12517376)]),
+        ("dot", 8, vectors, &[("shared_load_replay", 0), ("shared_store_replay", 0), ("divergent_branch", 0)]),
         ("mul<false>", 8, matrices, &[("gld_request", 67108864), ("gld_transactions", 167772160)]),
         ("mul<false>", 8, matrices, &[("flop_count_sp", 2147483648_u32)]),
         ("tile<false, T>", 8, matrices, &[("shared_load", 41943040), ("shared_load_replay", 8388608)]),
         ("tile<false, T>", 8, matrices, &[("shared_store", 8388608)]),
+        ("tile<false, T>", 32, matrices, &[("shared_store", 2097152), ("shared_store_replay", 0)]),
         ("tile<true, T>", 16, matrices, &[("shared_load", 41943040), ("shared_load_replay", 58720256)]),
         ("tile<true, T>", 16, matrices, &[("shared_store", 4194304), ("shared_store_replay", 12582912)]),
         ("tile<true, T>", 32, matrices, &[("shared_load", 41943040), ("shared_load_replay", 125829120)]),
@@ -127,18 +128,19 @@ fn counters_are_those_of_a_k20c() {
 #[test]
 fn offsets_cost_what_they_did_on_a_fermi() {
     let Some(program) = Nvcc13.build("published", &[]) else { return };
-    let fermi = &profiled(&["--device", "m2050"], program, &["fermi", "256"])[0];
-    for (offsets, loads, stores) in [
-        ("0, 0, true", 99.66, None),
-        ("11, 0, true", 49.65, None),
-        ("0, 0, false", 100.0, None),
-        ("11, 0, false", 80.0, None),
-        ("0, 32, true", 99.59, Some(100.0)),
-        ("0, 33, true", 99.68, Some(80.0)),
-        ("32, 32, true", 99.66, Some(100.0)),
-        ("33, 33, true", 49.85, Some(80.0)),
+    // Whether loads are shifted, whether stores are, and whether loads use L1.
+    for (shifts, offset, loads, stores) in [
+        ("true, false, true", "0", 99.66, None),
+        ("true, false, true", "11", 49.65, None),
+        ("true, false, false", "0", 100.0, None),
+        ("true, false, false", "11", 80.0, None),
+        ("false, true, true", "32", 99.59, Some(100.0)),
+        ("false, true, true", "33", 99.68, Some(80.0)),
+        ("true, true, true", "32", 99.66, Some(100.0)),
+        ("true, true, true", "33", 49.85, Some(80.0)),
     ] {
+        let fermi = &profiled(&["--device", "m2050"], &program, &["fermi", "256", offset])[0];
         let expected = [("gld_efficiency", loads)].into_iter().chain(stores.map(|stores| ("gst_efficiency", stores)));
-        assert_values(kernel(fermi, &format!("offset<{offsets}>")), &expected.collect::<Vec<_>>(), TOLERANCE);
+        assert_values(kernel(fermi, &format!("shifted<{shifts}>")), &expected.collect::<Vec<_>>(), TOLERANCE);
     }
 }
