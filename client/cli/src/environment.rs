@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use simgpu::proto::DEFAULT_ADDRESS;
 use simgpu::{
     Address, CAPABILITY_VARIABLE, DEVICES_VARIABLE, LABEL_VARIABLE, POOL_VARIABLE, QUEUE_TIMEOUT_VARIABLE,
-    SERVER_VARIABLE, TOKEN_FILE_VARIABLE,
+    SERVER_VARIABLE, STRICT_VARIABLE, TOKEN_FILE_VARIABLE,
 };
 
 use crate::layout::Layout;
@@ -71,6 +71,7 @@ pub fn variables(layout: &Layout, target: &Target, daemon: Daemon) -> Result<Var
     ];
     variables.extend(session);
     variables.extend(target.compute_capability.map(|capability| (CAPABILITY_VARIABLE, capability.to_string().into())));
+    variables.extend(target.strict.then(|| (STRICT_VARIABLE, "1".into())));
     if let (None, Some(nvcc)) = (compiler::on_path("nvcc"), compiler::toolkit_nvcc(layout)) {
         variables.extend(nvcc.parent().map(|bin| extended("PATH", End::Back, ":", bin.as_os_str())));
     }

@@ -133,6 +133,10 @@ struct Target {
     #[arg(long, value_name = "native|X.Y", value_parser = capability)]
     compute_capability: Option<Capability>,
 
+    /// Refuse kernels that use what the real card lacked, such as doubles on a G80 or shuffles on a Fermi
+    #[arg(long)]
+    strict: bool,
+
     /// The server's pool to take them from [default: $SIMGPU_POOL, or the server's default]
     #[arg(long, value_name = "NAME")]
     pool: Option<String>,

@@ -40,7 +40,8 @@ impl Device {
     pub fn link_modules_sharing(&self, images: Vec<Bytes>, twin: Option<&Module>) -> impl Op<Module> {
         self.session.op(async move {
             let managed_from = twin.map_or(Ok(0), |twin| twin.0.code.live_beside(self))?;
-            let request = v1::LoadModuleRequest { device: self.index, images, managed_from, ..Default::default() };
+            let (device, strict) = (self.index, self.session.0.strict);
+            let request = v1::LoadModuleRequest { device, images, managed_from, strict, ..Default::default() };
             let info = self.session.call(request).await?;
             let code = self.own(info.module, |module| v1::UnloadModuleRequest { module }.into());
             let kernels = info.kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect();

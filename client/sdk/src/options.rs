@@ -27,11 +27,13 @@ pub const POOL_VARIABLE: &str = "SIMGPU_POOL";
 pub const LABEL_VARIABLE: &str = "SIMGPU_LABEL";
 /// The environment variable for [`Options::queue_timeout`], in seconds.
 pub const QUEUE_TIMEOUT_VARIABLE: &str = "SIMGPU_QUEUE_TIMEOUT";
-/// The environment variable for [`Options::observe`]: any of `profile`, `check` and `timing`, separated by commas.
+/// The environment variable for [`Options::observe`]: any of `profile`, `check`, `timing` and `paused`, separated by commas.
 pub const OBSERVE_VARIABLE: &str = "SIMGPU_OBSERVE";
 /// The environment variable that names a folder in which an observed session leaves what it is told, for
 /// [`read_reports`](crate::read_reports).
 pub const REPORTS_VARIABLE: &str = "SIMGPU_REPORTS";
+/// The environment variable for [`Options::strict`]: anything but 0.
+pub const STRICT_VARIABLE: &str = "SIMGPU_STRICT";
 
 /// The most that a file of certificates or a token may hold.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -52,6 +54,7 @@ pub struct Options {
     pub(crate) on_notice: NoticeHandler,
     pub(crate) observe: Observe,
     pub(crate) reports: Option<PathBuf>,
+    pub(crate) strict: bool,
 }
 
 impl Options {
@@ -71,6 +74,7 @@ impl Options {
             on_notice: Box::new(print_output),
             observe: Observe::default(),
             reports: None,
+            strict: false,
         }
     }
 
@@ -98,6 +102,7 @@ impl Options {
             queue_timeout: text(QUEUE_TIMEOUT_VARIABLE).map(seconds).transpose()?,
             observe: text(OBSERVE_VARIABLE).unwrap_or_default().parse()?,
             reports: variable(REPORTS_VARIABLE).map(PathBuf::from),
+            strict: text(STRICT_VARIABLE).is_some_and(|value| value != "0"),
             ..usual
         };
         if let (None, Some(path)) = (&options.token, variable(TOKEN_FILE_VARIABLE)) {
@@ -164,6 +169,11 @@ impl Options {
             }
         };
         Ok(Self { devices: list.split(',').map(selector).collect::<Result<_>>()?, ..self })
+    }
+
+    /// Refuses to launch a kernel that uses something which the real card lacked, such as doubles on a G80.
+    pub fn strict(self) -> Self {
+        Self { strict: true, ..self }
     }
 
     /// Has the session's kernels counted, timed or checked, which makes them slower.

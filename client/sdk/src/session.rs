@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     /// How often each device has been reset.
     pub resets: Vec<AtomicU64>,
     pub shared_memory: Option<Arc<SharedMemory>>,
+    pub strict: bool,
     handles: AtomicU64,
     on_notice: Mutex<NoticeHandler>,
 }
@@ -178,6 +179,7 @@ async fn open(link: OpenLink, mut options: Options) -> Result<Session> {
         resets: info.devices.iter().map(|_| AtomicU64::new(0)).collect(),
         shared_memory: SharedMemory::open(&info, shared_memory_key),
         info,
+        strict: options.strict,
         handles: AtomicU64::new(0),
         on_notice: options.on_notice.into(),
     })))

@@ -31,6 +31,17 @@ pub struct KernelInfo {
     pub required_block: Option<Dim3>,
     /// Why this kernel cannot run, naming the instruction and its line. The module's other kernels still can.
     pub unsupported: Option<String>,
+    /// The latest of the features that it uses and that the first card lacked.
+    pub feature: Option<Feature>,
+}
+
+/// Something that only later cards can do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Feature {
+    /// Of the first card with it, such as 13 for compute capability 1.3.
+    pub capability: u32,
+    /// The instruction and its line.
+    pub what: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +97,28 @@ pub struct Location {
     pub ptx_line: u32,
     /// File and line, when the PTX has `.loc` directives.
     pub source: Option<(String, u32)>,
+}
+
+/// Whether a file is one of the toolkit's headers that define `atomicAdd`, the shuffles and the like.
+pub fn is_intrinsic_header(path: &str) -> bool {
+    /// What follows `include/` in the paths of the headers.
+    const INTRINSICS: [&str; 14] = [
+        "sm_",
+        "crt/",
+        "cuda/",
+        "cccl/cuda/",
+        "cooperative_groups",
+        "cuda_fp16.",
+        "cuda_bf16.",
+        "device_atomic_functions.",
+        "device_double_functions.",
+        "surface_indirect_functions.",
+        "texture_fetch_functions.",
+        "texture_indirect_functions.",
+        "vector_functions.",
+        "__clang_cuda_",
+    ];
+    path.rsplit_once("include/").is_some_and(|(_, name)| INTRINSICS.iter().any(|start| name.starts_with(start)))
 }
 
 impl std::fmt::Display for Location {

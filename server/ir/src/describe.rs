@@ -15,6 +15,7 @@ pub fn describe(module: &Module) -> ModuleInfo {
         let functions = module.reachable(kernel.function);
         let frames = functions.iter().map(|&id| module[id].frame_bytes.next_multiple_of(FRAME_ALIGN));
         let pressure = functions.iter().map(|id| pressures[id.index()]).max().unwrap_or(0);
+        let features = functions.iter().filter_map(|&id| module[id].feature.as_ref());
         KernelInfo {
             name: module[kernel.function].name.clone(),
             params: kernel.params.clone(),
@@ -25,6 +26,7 @@ pub fn describe(module: &Module) -> ModuleInfo {
             max_threads: kernel.max_threads,
             required_block: kernel.required_block,
             unsupported: module.unsupported(kernel).map(str::to_owned),
+            feature: features.max_by_key(|feature| feature.capability).cloned(),
         }
     });
     ModuleInfo { target: module.target, kernels: kernels.collect(), variables: module.variables.clone() }

@@ -141,6 +141,8 @@ pub struct Function {
     pub frame_bytes: u32,
     /// Why it cannot run: an unknown instruction, or a missing definition. It then has no blocks.
     pub unsupported: Option<String>,
+    /// The latest of the features that it uses and that the first card lacked.
+    pub feature: Option<simgpu_abi::Feature>,
     /// An indirect call may reach it.
     pub address_taken: bool,
 }

@@ -5,6 +5,7 @@ mod ast;
 mod class;
 mod data;
 mod error;
+mod features;
 mod image;
 mod instructions;
 mod lex;

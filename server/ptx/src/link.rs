@@ -32,14 +32,17 @@ pub struct Callee<'a> {
 impl Callee<'_> {
     /// The service that stands in for it, if the system defines it.
     pub fn service(&self) -> Option<Service> {
-        match self.syntax.name {
-            _ if self.syntax.body.is_some() => None,
-            "vprintf" => Some(Service::Printf),
-            "__assertfail" => Some(Service::AssertFail),
-            "malloc" => Some(Service::Malloc),
-            "free" => Some(Service::Free),
-            _ => None,
-        }
+        service_named(self.syntax.name).filter(|_| self.syntax.body.is_none())
+    }
+}
+
+pub fn service_named(name: &str) -> Option<Service> {
+    match name {
+        "vprintf" => Some(Service::Printf),
+        "__assertfail" => Some(Service::AssertFail),
+        "malloc" => Some(Service::Malloc),
+        "free" => Some(Service::Free),
+        _ => None,
     }
 }
 

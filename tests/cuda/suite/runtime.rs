@@ -178,6 +178,18 @@ fn a_dead_daemon_is_an_error(program: &Path) {
 }
 
 #[test]
+fn strict_refuses_what_the_real_card_lacked() {
+    let Some(program) = Nvcc13.build("features", &[]) else { return };
+    assert_eq!(finish(&mut run(&["--device", "8800gtx"], &program)).expect_quiet(), "");
+    let on = |card| finish(&mut run(&["--strict", "--device", card], &program)).expect_success();
+    let Finished { stdout, stderr, .. } = on("8800gtx");
+    assert_eq!(stdout, "atomics doubles printing shuffles double_atomics ");
+    assert!(stderr.contains("features.cu:8 needs compute capability 1.3, and a GeForce 8800 GTX has 1.0"), "{stderr}");
+    let refused = ["c1060", "gtx480", "k20x", "p100"].map(|card| on(card).stdout);
+    assert_eq!(refused, ["printing shuffles double_atomics ", "shuffles double_atomics ", "double_atomics ", ""]);
+}
+
+#[test]
 fn clang_launches_without_a_toolkit() {
     let Some(nvcc) = Nvcc13.path() else { return };
     // It still needs ptxas and fatbinary, which it looks for here.

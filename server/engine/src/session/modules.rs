@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use simgpu_abi::{Dim3, KernelInfo, LaunchConfig, ModuleInfo, Param, ParamKind, Variable, VariableKind, WARP};
+use simgpu_abi::{Dim3, Feature, KernelInfo, LaunchConfig, ModuleInfo, Param, ParamKind, Variable, VariableKind, WARP};
 use simgpu_proto::v1::{self, DeviceProperties};
 use simgpu_proto::{CudaCode, Error, dims, launch};
 
@@ -66,7 +66,8 @@ impl Session {
         }
 
         let properties = &self.devices[device].properties;
-        let kernels: Vec<_> = info.kernels.into_iter().map(|kernel| describe_kernel(kernel, properties)).collect();
+        let kernels: Vec<_> =
+            info.kernels.into_iter().map(|kernel| describe_kernel(kernel, properties, request.strict)).collect();
         let module = Module {
             by_name: kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect(),
             kernels: kernels.clone(),
@@ -171,7 +172,13 @@ fn initialise(variable: &Variable, allocation: &Allocation, addresses: &[u64]) -
     })
 }
 
-fn describe_kernel(kernel: KernelInfo, device: &DeviceProperties) -> v1::Kernel {
+fn describe_kernel(kernel: KernelInfo, device: &DeviceProperties, strict: bool) -> v1::Kernel {
+    let (card, major, minor) = (&device.name, device.compute_major, device.compute_minor);
+    let lacking = kernel.feature.filter(|feature| strict && feature.capability > 10 * major + minor);
+    let lacking = lacking.map(|Feature { capability, what }| {
+        let needed = format!("{}.{}", capability / 10, capability % 10);
+        format!("{what} needs compute capability {needed}, and a {card} has {major}.{minor}; it runs without --strict")
+    });
     let most = device.max_threads_per_block;
     let max_threads_per_block = kernel.max_threads.map_or(most, |bound| bound.min(most));
     // The estimate must not rule out the largest block, which the real compiler might have fitted.
@@ -188,7 +195,7 @@ fn describe_kernel(kernel: KernelInfo, device: &DeviceProperties) -> v1::Kernel 
         registers,
         max_threads_per_block,
         required_block: kernel.required_block.map(Into::into),
-        unsupported: kernel.unsupported.unwrap_or_default(),
+        unsupported: kernel.unsupported.or(lacking).unwrap_or_default(),
     }
 }
 

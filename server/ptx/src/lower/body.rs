@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use simgpu_abi::{Location, ParamKind};
+use simgpu_abi::{Feature, Location, ParamKind};
 use simgpu_ir::{FRAME_ALIGN, Function, Loc, Terminator, Type};
 
 use super::builder::{Builder, Expr, values};
@@ -14,6 +14,7 @@ use super::site::Site;
 use crate::ast::{Instruction, Operand, Signature, StateSpace, Statement, Unit, Variable};
 use crate::data::Data;
 use crate::error::{Result, invalid, over_limit, unsupported};
+use crate::features::first_capability;
 use crate::limits;
 use crate::link::{Callee, Program};
 use crate::types::Class;
@@ -261,7 +262,17 @@ impl<'b> Body<'b> {
     fn instruction(&mut self, instruction: &'b Instruction<'b>) -> Result<()> {
         self.locate(instruction.at)?;
         Site::lower(self, instruction)?;
+        self.note_feature(instruction);
         self.check_size()
+    }
+
+    fn note_feature(&mut self, instruction: &Instruction) {
+        let Some(capability) = first_capability(instruction) else { return };
+        let latest = &mut self.builder.function().feature;
+        if latest.as_ref().is_none_or(|latest| latest.capability < capability) {
+            let location = &self.data.get_mut().module.locations[self.builder.loc.get().index()];
+            *latest = Some(Feature { capability, what: format!("`{}` at {location}", instruction.mnemonic()) });
+        }
     }
 
     fn locate(&mut self, at: u32) -> Result<()> {
