@@ -44,6 +44,8 @@ pub struct Probe {
     pub kind: ProbeKind,
     /// An index into [`Probes::locations`].
     pub location: u32,
+    /// It counts a part of a polling loop that a warp can go round without changing anything.
+    pub idle: bool,
 }
 
 /// Ranges and `instruction` index [`Probes::instructions`].
@@ -117,6 +119,13 @@ impl<'a> Event<'a> {
 /// A stretch of one block's log, in the order of execution.
 #[derive(Clone, Copy)]
 pub struct Events<'a>(pub &'a [u64]);
+
+impl Events<'_> {
+    /// Those before `rest`, which is what is left of them.
+    pub fn until(self, rest: Events) -> Self {
+        Events(&self.0[..self.0.len() - rest.0.len()])
+    }
+}
 
 impl<'a> Iterator for Events<'a> {
     type Item = Event<'a>;

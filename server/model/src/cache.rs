@@ -53,7 +53,9 @@ impl Cache {
     fn find(&mut self, line: u64) -> Option<(&mut [Entry; WAYS], Option<usize>)> {
         // Cards hash addresses. Like theirs, this fills the sets evenly with consecutive lines, and scatters strides.
         let count = self.sets.len() as u32;
+        // One multiplication would not do: some strides resonate with it, and fall on a fifth of the sets.
         let turn = (line as u32).checked_div(count)?.wrapping_mul(0x9e37_79b9);
+        let turn = (turn ^ turn >> 15).wrapping_mul(0x85eb_ca6b);
         let set = (line as u32 % count + ((u64::from(turn) * u64::from(count)) >> 32) as u32) as usize;
         let set = &mut self.sets[set.checked_sub(count as usize).unwrap_or(set)];
         let way = set.iter().position(|entry| entry >> 8 == line + 1);
@@ -72,6 +74,17 @@ fn what_fits_hits_and_what_does_not_is_evicted() {
     assert_eq!(misses_on_second_pass(384, 1), 0);
     assert_eq!(misses_on_second_pass(64, 96), 0);
     assert_eq!(misses_on_second_pass(768, 1), 768);
+}
+
+#[test]
+fn no_power_of_two_crowds_a_few_sets() {
+    for (kilobytes, stride) in [512, 640, 768, 1280, 1536].into_iter().flat_map(|kb| (0..12).map(move |n| (kb, 1 << n)))
+    {
+        let (mut cache, lines) = (Cache::new(kilobytes << 10), u64::from(kilobytes) * 3);
+        let mut pass = || (0..lines).filter(|line| cache.read(line * stride, 1) != 0).count() as u64;
+        pass();
+        assert!(pass() < lines / 4, "{kilobytes} KB, at a stride of {stride} lines");
+    }
 }
 
 #[test]

@@ -6,7 +6,8 @@ use simgpu_abi::{Dim3, Observer, ProbeKind, Probes, Watcher, Work};
 use simgpu_proto::launch::volume;
 use simgpu_proto::v1::{DeviceProperties, Occupancy};
 
-use crate::replay::{Path, replay};
+use crate::polls::counting_polls_once;
+use crate::replay::{Path, bursts, replay};
 use crate::sample::Sample;
 use crate::tally::Tally;
 use crate::{Executed, LINE_BYTES, Rules};
@@ -64,12 +65,14 @@ pub struct Counts {
 
 impl Counting {
     pub fn new(probes: Arc<Probes>, setting: Setting) -> Arc<Counting> {
+        let bursts = bursts(&probes);
         let path = |kind: &ProbeKind| {
             let &ProbeKind::Access { instruction, kind, .. } = kind else { return None };
             let work = probes.instructions[instruction as usize].class.work;
             Some(Path {
                 kind,
                 first: if let Work::Load(route) = work { setting.rules.first_cache(route) } else { None },
+                burst: bursts[instruction as usize],
             })
         };
         let most_warps = (setting.occupancy.max_warps * setting.multiprocessors) as usize;
@@ -144,6 +147,6 @@ impl Counting {
 
 impl Observer for Counting {
     fn watcher(self: Arc<Self>, local_bytes: u32) -> Box<dyn Watcher> {
-        Box::new(Tally::new(self, local_bytes))
+        counting_polls_once(self.probes.clone(), Tally::new(self, local_bytes))
     }
 }

@@ -9,6 +9,7 @@ mod counters;
 mod counting;
 pub mod machine;
 mod memo;
+mod polls;
 mod replay;
 mod rules;
 mod sample;

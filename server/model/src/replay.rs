@@ -1,9 +1,10 @@
 //! Passes a sample of a launch's traffic through the caches, in an order that stands for the card's: blocks go to
-//! multiprocessors in turn and run in waves, and the warps of a wave take turns to make a request. The caches start empty.
+//! multiprocessors in turn and run in waves, and the warps of a wave take turns. A turn is one request, or a burst of
+//! loads, which a warp issues together because none needs another's result. The caches start empty.
 
 use std::ops::AddAssign;
 
-use simgpu_abi::AccessKind;
+use simgpu_abi::{AccessKind, ProbeKind, Probes, Route, Space, Work};
 
 use crate::cache::Cache;
 use crate::rules::FirstCache;
@@ -15,6 +16,8 @@ const ROW_LINES: u64 = 8;
 const OPEN_ROWS: u32 = 32;
 /// A card without L2 deals its addresses to the partitions in turn, this many lines at a time. Later cards hash them.
 const PARTITION_LINES: u64 = 2;
+/// The lines that a multiprocessor can have on their way. A burst that has asked for so many must wait. Fitted.
+const LINES_IN_FLIGHT: usize = 64;
 
 /// Where the sectors that some requests moved came from or went to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,6 +56,40 @@ impl Traffic {
 pub struct Path {
     pub kind: AccessKind,
     pub first: Option<FirstCache>,
+    /// The first instruction of its burst, if it is a load.
+    pub burst: Option<u32>,
+}
+
+/// By instruction: for a load from beyond the multiprocessor, the first of those that are issued along with it.
+pub fn bursts(probes: &Probes) -> Vec<Option<u32>> {
+    let mut is_far = vec![false; probes.instructions.len()];
+    for probe in &probes.all {
+        if let ProbeKind::Access { instruction, space, .. } = probe.kind {
+            let work = probes.instructions[instruction as usize].class.work;
+            is_far[instruction as usize] =
+                !matches!(space, Space::Shared | Space::Param) && work != Work::Load(Route::Constant);
+        }
+    }
+    // The latest burst whose results each instruction needs, or to which it belongs.
+    let (mut bursts, mut awaited) = (vec![None; is_far.len()], vec![None; is_far.len()]);
+    for probe in &probes.all {
+        let ProbeKind::Run(run) = &probe.kind else { continue };
+        let mut open = None;
+        for number in run.clone() {
+            let (at, instruction) = (number as usize, &probes.instructions[number as usize]);
+            let needs = instruction.needs.iter().filter(|need| (run.start..number).contains(need));
+            awaited[at] = needs.map(|&need| awaited[need as usize]).max().flatten();
+            match instruction.class.work {
+                Work::Load(_) if is_far[at] => {
+                    open = open.filter(|_| awaited[at] != open).or(Some(number));
+                    (bursts[at], awaited[at]) = (open, open);
+                }
+                work if is_far[at] || work == Work::Fence => open = None,
+                _ => {}
+            }
+        }
+    }
+    bursts
 }
 
 /// By probe, its global traffic and its local traffic.
@@ -93,8 +130,10 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
             .collect();
         while !warps.is_empty() {
             warps.retain_mut(|(multiprocessor, touches)| {
+                let path_of = |touch: &Touch| paths[touch.probe()].expect("only accesses leave traces");
+                let turn_start = done;
                 while let Some(&touch) = touches.split_off_first() {
-                    let path = paths[touch.probe()].expect("only accesses leave traces");
+                    let path = path_of(&touch);
                     let traffic = caches.serve(*multiprocessor, touch, path);
                     halves[usize::from(done >= half)][touch.probe()][usize::from(touch.is_local())] += traffic;
                     if done >= half && path.kind == AccessKind::Read {
@@ -105,7 +144,12 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
                             traffic.l2;
                     }
                     done += 1;
-                    if touch.ends_request() {
+                    let joins = |next: &Touch| {
+                        next.probe() > touch.probe() && path.burst.is_some() && path_of(next).burst == path.burst
+                    };
+                    if touch.ends_request()
+                        && !(done - turn_start < LINES_IN_FLIGHT && touches.first().is_some_and(joins))
+                    {
                         break;
                     }
                 }
@@ -120,7 +164,7 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
 }
 
 impl Caches {
-    fn serve(&mut self, multiprocessor: usize, touch: Touch, Path { kind, first }: Path) -> Traffic {
+    fn serve(&mut self, multiprocessor: usize, touch: Touch, Path { kind, first, .. }: Path) -> Traffic {
         let (line, sectors, [l1, texture]) = (touch.line(), touch.sectors(), &mut self.near[multiprocessor]);
         let onward = match (kind, first) {
             // L1 holds on to local stores, and gives up a line that a global one passes.

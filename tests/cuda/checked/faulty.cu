@@ -133,6 +133,38 @@ KERNEL last_warp(int *data) {
 }
 CASE(last_warp) { last_warp<fixed><<<1, 64>>>(Ints(64)); }
 
+KERNEL bitonic(int *data) {
+    __shared__ int keys[128];
+    int t = threadIdx.x;
+    keys[t] = data[t] * 37 % 128;
+    __syncthreads();
+    for (int k = 2; k <= 128; k *= 2) {
+        for (int j = k / 2; j > 0; j /= 2) {
+            int other = t ^ j, own = other > t ? keys[t] : 0;
+            if (other > t && (own > keys[other]) == !(t & k)) keys[t] = keys[other], keys[other] = own;  // bug: bitonic race
+            if (fixed) __syncthreads();
+        }
+        __syncthreads();
+    }
+    data[t] = keys[t];
+}
+CASE(bitonic) { bitonic<fixed><<<1, 128>>>(Ints(128)); }
+
+KERNEL converge(int *data) {
+    __shared__ int changed;
+    int value = data[threadIdx.x], busy = 0;
+    for (int round = 0; round < 8; round++) {
+        if (threadIdx.x == 0) changed = 0;  // bug: converge race
+        __syncthreads();
+        if (value > 0) value /= 2, changed = 1;
+        __syncthreads();
+        busy += *(volatile int *)&changed;  // bug: converge race
+        if (fixed) __syncthreads();
+    }
+    data[threadIdx.x] = busy;
+}
+CASE(converge) { converge<fixed><<<1, 64>>>(Ints(64)); }
+
 // Uninitialised memory
 
 __global__ void add(const int *a, const int *b, int *c) {
@@ -202,6 +234,31 @@ KERNEL tail(const int *data, int *out, int n) {
 }
 CASE(tail) { tail<fixed><<<3, 128>>>(Ints(300), Ints(3), 300); }
 
+__global__ void total_rows(const int *rows, size_t pitch, int *out) {
+    atomicAdd(out, ((const int *)((const char *)rows + threadIdx.y * pitch))[threadIdx.x]);  // bug: narrow_rows uninitialised_global
+}
+CASE(narrow_rows) {
+    int host[4][16] = {}, *rows;
+    size_t pitch;
+    cudaMallocPitch(&rows, &pitch, sizeof host[0], 4);
+    cudaMemcpy2D(rows, pitch, host, sizeof host[0], fixed ? sizeof host[0] : 16, 4, cudaMemcpyHostToDevice);
+    total_rows<<<1, dim3(16, 4)>>>(rows, pitch, Ints(1));
+    cudaFree(rows);
+}
+
+KERNEL warp_sums(int *data) {
+    __shared__ int sums[32];
+    int t = threadIdx.x, sum = data[t];
+    for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(FULL, sum, d);
+    if (t % 32 == 0) sums[t / 32] = sum;
+    __syncthreads();
+    if (t >= 32) return;
+    sum = !fixed || t < blockDim.x / 32 ? sums[t] : 0;  // bug: warp_sums uninitialised_shared
+    for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(FULL, sum, d);
+    if (t == 0) data[0] = sum;
+}
+CASE(warp_sums) { warp_sums<fixed><<<1, 256>>>(Ints(256)); }
+
 // Barriers
 
 KERNEL inside_if(int *data) {
@@ -265,6 +322,28 @@ __global__ void leaves_early(int *data, int n) {
 }
 CASE(guarded) { (fixed ? leaves_early : guarded)<<<1, 64>>>(Ints(50), 50); }
 
+__device__ __noinline__ int from_first(int value) {
+    __shared__ int first;
+    if (threadIdx.x == 0) first = value;
+    __syncthreads();  // bug: in_callee divergent_barrier
+    return first;
+}
+KERNEL in_callee(int *data) {
+    int value = data[threadIdx.x], first = fixed || value < 40 ? from_first(value) : 0;
+    data[threadIdx.x] = value - first;
+}
+CASE(in_callee) { in_callee<fixed><<<1, 64>>>(Ints(64)); }
+
+KERNEL breaks(int *data) {
+    int value = data[threadIdx.x], steps = 0;
+    while (fixed ? __syncthreads_or(value > 0) : value > 0) {
+        value /= 2, steps++;
+        __syncthreads();  // bug: breaks divergent_barrier
+    }
+    data[threadIdx.x] = steps;
+}
+CASE(breaks) { breaks<fixed><<<1, 64>>>(Ints(64)); }
+
 // Deadlock
 
 KERNEL named() {
@@ -313,6 +392,23 @@ KERNEL own_warp(int *lock, volatile int *sum) {
 }
 CASE(own_warp) { own_warp<fixed><<<2, 64>>>(Ints(1), Ints(1)); }
 
+struct Mutex {
+    int held;
+    __device__ __noinline__ bool try_lock() { return atomicCAS(&held, 0, 1) == 0; }  // bug: relock deadlock
+    __device__ void lock() { while (!try_lock()) {} }
+    __device__ void unlock() { atomicExch(&held, 0); }
+};
+KERNEL relock(int *out) {
+    __shared__ Mutex mutex;
+    mutex.held = 0;
+    for (int i = 0; i < 2; i++) {
+        mutex.lock();
+        out[i] = i;
+        if (fixed) mutex.unlock();
+    }
+}
+CASE(relock) { relock<fixed><<<1, 1>>>(Ints(2)); }
+
 // Masks
 
 KERNEL short_mask(int *data) {
@@ -344,6 +440,13 @@ KERNEL vote(int *data) {
 }
 CASE(vote) { vote<fixed><<<1, 64>>>(Ints(64)); }
 
+__device__ __noinline__ int warp_max(int value) {
+    for (int d = 16; d > 0; d /= 2) value = max(value, __shfl_xor_sync(FULL, value, d));  // bug: small_block warp_mask
+    return value;
+}
+__global__ void largest(int *data) { data[threadIdx.x] = warp_max(data[threadIdx.x]); }  // bug: small_block warp_mask
+CASE(small_block) { largest<<<1, fixed ? 64 : 48>>>(Ints(64)); }
+
 // Faults
 
 KERNEL overrun(int *data, int n) {
@@ -359,6 +462,24 @@ __global__ void stage(int *data) {
     data[threadIdx.x] = staged[0];
 }
 CASE(small_shared) { stage<<<1, 64, fixed ? 64 * sizeof(int) : 64>>>(Ints(64)); }
+
+__global__ void twice(int *data) { data[threadIdx.x] *= 2; }  // bug: freed fault  bug: on_host fault
+CASE(freed) {
+    int *stale = Ints(32);
+    Ints live(32);
+    twice<<<1, 32>>>(fixed ? live.data : stale);
+}
+CASE(on_host) {
+    int host[32] = {};
+    Ints device(32);
+    twice<<<1, 32>>>(fixed ? device.data : host);
+}
+
+__global__ void by_fours(const int *data, int *out) {
+    int4 four = ((const int4 *)data)[threadIdx.x];  // bug: odd_start fault
+    out[threadIdx.x] = four.x + four.y + four.z + four.w;
+}
+CASE(odd_start) { by_fours<<<1, 8>>>(Ints(64).data + (fixed ? 4 : 1), Ints(8)); }
 
 // The host
 
@@ -389,6 +510,17 @@ CASE(long_copy) {
     int host[200];
     Ints data(100);
     cudaMemcpy(host, data, fixed ? 100 * sizeof(int) : sizeof host, cudaMemcpyDeviceToHost);  // bug: long_copy api_error
+}
+
+CASE(much_shared) {
+    stage<<<1, 64, (fixed ? 32 : 64) << 10>>>(Ints(64));  // bug: much_shared api_error
+}
+
+CASE(wrong_free) {
+    int *pinned;
+    cudaMallocHost(&pinned, 64);
+    if (!fixed) cudaFree(pinned);  // bug: wrong_free api_error
+    cudaFreeHost(pinned);
 }
 
 CASE(no_room) {

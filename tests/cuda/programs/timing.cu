@@ -1,6 +1,7 @@
 // What a program sees under --timing simulated, on two Tesla M2050. It prints each figure that it checks.
 
 #include <functional>
+#include <thread>
 
 #include "test.h"
 
@@ -42,6 +43,15 @@ __global__ void chase(const int *words, int lines, int *cycles) {
 }
 
 __global__ void count(unsigned *total, unsigned *places) { places[atomicAdd(total, 1)] = threadIdx.x; }
+
+__global__ void wait_for(volatile int *flag) {
+    while (*flag == 0) {}
+}
+
+// Its loop looks like one that waits, but each trip takes an item.
+__global__ void take_all(int *next, int items) {
+    while (atomicAdd(next, 1) < items) {}
+}
 
 __global__ void overrun(int *word) { word[1 << 20] = 1; }
 
@@ -101,6 +111,28 @@ static void atomics_on_one_word_take_turns() {
     near("atomics", microseconds([&] { count<<<256, 256>>>(total, places); }), (1 << 16) * 18 / 1147.0, 0.1);
 }
 
+static void failed_polls_count_once() {
+    int *flag = zeroed<int>();
+    cudaStream_t side;
+    OK(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking));
+    auto waiting = [&](int milliseconds) {
+        OK(cudaMemset(flag, 0, sizeof(int)));
+        OK(cudaDeviceSynchronize());
+        return microseconds([&] {
+            wait_for<<<2, 64>>>(flag);
+            std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+            OK(cudaMemsetAsync(flag, 1, sizeof(int), side));
+        });
+    };
+    double brief = waiting(0);
+    near("a long wait", waiting(100), brief, 0);
+    auto taking = [](int items) {
+        int *next = zeroed<int>();
+        return microseconds([&] { take_all<<<1, 1>>>(next, items); });
+    };
+    near("twice the items", taking(2000) / taking(1000), 2, 0.05);
+}
+
 static void time_goes_on_after_a_fault() {
     int *word = zeroed<int>();
     overrun<<<1, 1>>>(word), spin<<<1, 1>>>(1147000);
@@ -114,5 +146,6 @@ int main() {
     the_clock_counts_the_cards_cycles();
     copies_take_the_links_time();
     atomics_on_one_word_take_turns();
+    failed_polls_count_once();
     time_goes_on_after_a_fault();
 }

@@ -12,11 +12,13 @@ use super::Table;
 use super::listing::{Line, Listing};
 use super::merge::{Merged, merge};
 use super::predicate::predicate;
+use super::waiting::idle_blocks;
 use crate::{BlockId, Drain, Function, Inst, Op, Pure, SharedLayout, Space, Terminator, Type};
 
 pub fn insert(f: &mut Function, shared: &SharedLayout, table: &mut Table) {
     table.probes.depends_on_order |= depends_on_order(f);
     table.probes.reads_clock |= f.insts().any(|inst| matches!(inst.op, Op::Clock | Op::Timer));
+    let idle = idle_blocks(f);
     let mut listing = Listing::new(f);
     let merged = merge(f, shared, &mut listing);
     let arms = predicate(f, &mut listing);
@@ -26,7 +28,7 @@ pub fn insert(f: &mut Function, shared: &SharedLayout, table: &mut Table) {
     for &id in &listing.order {
         let own = &numbers[id.index()];
         let run_kind = if is_arm.contains(&id) { ProbeKind::Enabled } else { ProbeKind::Run };
-        let mut unreported = own.start;
+        let (mut unreported, first_probe) = (own.start, table.probes.all.len());
         let mut insts = Vec::new();
         for (inst, owner) in std::mem::take(&mut f[id].insts).into_iter().zip(&listing.owners[id.index()]) {
             if let Some((owner, Some(number))) = owner.map(|owner| (owner, listing.lines[owner].number)) {
@@ -50,6 +52,7 @@ pub fn insert(f: &mut Function, shared: &SharedLayout, table: &mut Table) {
             };
             insts.push(table.insert(run_kind(unreported..end), condition.as_slice(), f[id].end_loc, Drain::IfFull));
         }
+        table.probes.all[first_probe..].iter_mut().for_each(|probe| probe.idle = idle.contains(&id));
         f[id].insts = insts;
     }
 }

@@ -80,7 +80,7 @@ fn low_bits(f: &Function, shared: &SharedLayout, constants: &[Option<u64>]) -> V
 }
 
 /// The values that are only ever one constant.
-fn constants(f: &Function) -> Vec<Option<u64>> {
+pub fn constants(f: &Function) -> Vec<Option<u64>> {
     let assignments = assignments(f);
     let mut constants = vec![None; f.types.len()];
     for inst in f.insts().filter(|inst| inst.results.first().is_some_and(|result| assignments[result.index()] == 1)) {

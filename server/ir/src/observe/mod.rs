@@ -6,9 +6,12 @@ mod counts;
 mod listing;
 mod merge;
 mod predicate;
+mod waiting;
 
 use rustc_hash::FxHashMap;
-use simgpu_abi::{Location, MAX_EVENT_VALUES, MAX_UNCHECKED_EVENTS, Probe, ProbeKind, Probes, Watch};
+use simgpu_abi::{
+    Location, MAX_EVENT_VALUES, MAX_UNCHECKED_EVENTS, Probe, ProbeKind, Probes, Watch, is_intrinsic_header,
+};
 
 use crate::{Drain, Function, Inst, Kernel, Loc, Module, Op, Value};
 
@@ -18,19 +21,37 @@ pub fn instrument(module: &Module, kernel: &Kernel, watch: Watch) -> (Module, Pr
     let mut table = Table { probes: Probes::default(), places: FxHashMap::default(), locations: &module.locations };
     let shared = module.shared_layout(kernel);
     let reachable = module.reachable(kernel.function);
-    let with_barriers = checks::with_barriers(module, &reachable);
-    for &id in &reachable {
-        let f = &mut observed.functions[id.index()];
-        if watch.counts {
-            counts::insert(f, &shared, &mut table);
-        }
-        if watch.checks {
+    if watch.counts {
+        reachable.iter().for_each(|id| counts::insert(&mut observed.functions[id.index()], &shared, &mut table));
+    }
+    if watch.checks {
+        flatten(&mut observed, kernel);
+        let reachable = observed.reachable(kernel.function);
+        let with_barriers = checks::with_barriers(&observed, &reachable);
+        for id in reachable {
+            let f = &mut observed.functions[id.index()];
             checks::insert(f, &with_barriers, &mut table);
             table.probes.shared.extend(checks::variables(f, module, &shared));
         }
-        spare_checks(f);
     }
+    reachable.iter().for_each(|id| spare_checks(&mut observed.functions[id.index()]));
     (observed, table.probes)
+}
+
+/// Inlines what `kernel` calls, because the checks follow values and loops only within a function. Under `-G` even
+/// an atomic or a shuffle is a call, and its instructions then belong to the caller's line.
+fn flatten(module: &mut Module, kernel: &Kernel) {
+    let has_lines = module.locations.iter().any(|location| location.source.is_some());
+    let is_toolkits = |loc: Loc| {
+        module.locations[loc.index()].source.as_ref().map_or(has_lines, |(file, _)| is_intrinsic_header(file))
+    };
+    for id in module.reachable(kernel.function).into_iter().filter(|&id| id != kernel.function) {
+        for block in &mut module.functions[id.index()].blocks {
+            let places = block.insts.iter_mut().map(|inst| &mut inst.loc).chain([&mut block.end_loc]);
+            places.filter(|loc| is_toolkits(**loc)).for_each(|loc| *loc = Loc::default());
+        }
+    }
+    module.inline(kernel.function);
 }
 
 /// The probes made so far.
@@ -53,7 +74,7 @@ impl Table<'_> {
     fn insert(&mut self, kind: ProbeKind, args: &[Value], loc: Loc, drain: Drain) -> Inst {
         assert!(args.len() <= MAX_EVENT_VALUES);
         let location = self.location(loc);
-        self.probes.all.push(Probe { kind, location });
+        self.probes.all.push(Probe { kind, location, idle: false });
         Inst::new(Op::Observe(self.probes.all.len() as u32 - 1, drain), args, &[], loc)
     }
 }

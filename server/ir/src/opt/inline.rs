@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::cfg::split_block;
-use crate::{BlockId, FRAME_ALIGN, FuncId, Function, Module, Op, Pure, Terminator, Type, Value};
+use crate::{BlockId, FRAME_ALIGN, FuncId, Function, Inst, Loc, Module, Op, Pure, Terminator, Type, Value};
 
 /// A function stops taking in its callees at this many instructions.
 const SIZE_LIMIT: usize = 100_000;
@@ -38,6 +38,13 @@ pub fn inline(module: &Module, root: FuncId) -> Vec<(FuncId, Function)> {
     functions
 }
 
+impl Module {
+    /// The same, in place.
+    pub(crate) fn inline(&mut self, root: FuncId) {
+        inline(self, root).into_iter().for_each(|(id, f)| self.functions[id.index()] = f);
+    }
+}
+
 fn callees(f: &Function) -> impl Iterator<Item = FuncId> {
     f.insts().filter_map(|inst| if let Op::Call(callee) = inst.op { Some(callee) } else { None })
 }
@@ -66,6 +73,7 @@ fn copy_in(f: &mut Function, block: BlockId, at: usize, callee: &Function, frame
     let call = f[block].insts.pop().expect("the block was split just after the call");
     let (first_value, first_block) = (f.types.len() as u32, f.blocks.len() as u32);
     let renamed = |value: Value| Value(value.0 + first_value);
+    let placed = |loc: Loc| if loc == Loc::default() { call.loc } else { loc };
     f.types.extend(&callee.types);
 
     for (&arg, &param) in call.args.iter().zip(&callee[Function::ENTRY].params) {
@@ -75,10 +83,10 @@ fn copy_in(f: &mut Function, block: BlockId, at: usize, callee: &Function, frame
 
     for source in &callee.blocks {
         let id = f.new_block();
-        f[id].end_loc = source.end_loc;
+        f[id].end_loc = placed(source.end_loc);
         let mut b = f.append(id);
         for inst in &source.insts {
-            let mut inst = inst.clone();
+            let mut inst = Inst { loc: placed(inst.loc), ..inst.clone() };
             inst.args.iter_mut().chain(&mut inst.results).for_each(|value| *value = renamed(*value));
             if inst.op == Op::FrameAddress {
                 let frame = b.value(Op::FrameAddress, Type::B32, &[]);

@@ -11,6 +11,7 @@ use super::cost::{costs, ideal};
 use super::probe::Prober;
 use super::run::Scheduler;
 use crate::Setting;
+use crate::polls::counting_polls_once;
 
 /// The observer.
 pub struct Pacing {
@@ -108,7 +109,10 @@ impl Observer for Pacing {
         let warps = vec![Warp::default(); self.setting.warps_per_block as usize];
         let prober = self.probes.reads_clock.then(|| Prober::new(&self));
         let (own, released, totals) = Default::default();
-        Box::new(Pacer { launch: self, warps, loading: 0, own, released, prober, totals })
+        counting_polls_once(
+            self.probes.clone(),
+            Pacer { launch: self, warps, loading: 0, own, released, prober, totals },
+        )
     }
 }
 

@@ -1,13 +1,9 @@
-//! The branches that can take threads round a barrier, and the loops in which they can wait for ever.
+//! The branches that can take threads round a barrier.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::opt::cfg::{Cfg, Dominators};
-use crate::opt::loops::Loops;
-use crate::{BlockId, FuncId, Function, Inst, Op, Pure, Space, Terminator, Value};
-
-/// A longer loop is taken to be at work.
-const LONGEST_WAIT: usize = 1000;
+use crate::{BlockId, FuncId, Function, Inst, Op};
 
 /// Whether it is a barrier, or calls one of the functions that may come to one.
 pub fn syncs(op: Op, with_barriers: &FxHashSet<FuncId>) -> bool {
@@ -73,54 +69,4 @@ pub fn forks(f: &Function, with_barriers: &FxHashSet<FuncId>) -> FxHashSet<Block
     };
     let forks = |&id: &BlockId| meetings[id.index()].is_some_and(|at| !only_ends(f, at) && encloses_barrier(id, at));
     f.block_ids().filter(|&id| f[id].end.edges().len() == 2).filter(forks).collect()
-}
-
-/// The loops that get a [`simgpu_abi::Check::Wait`].
-#[derive(Default)]
-pub struct Waits {
-    pub headers: FxHashSet<BlockId>,
-    pub blocks: FxHashSet<BlockId>,
-}
-
-pub fn waits(f: &Function) -> Waits {
-    let loops = Loops::new(&Cfg::new(f));
-    let mut waits = Waits::default();
-    for of in loops.all.iter().filter(|of| only_waits(f, loops.blocks(of))) {
-        waits.headers.insert(of.header);
-        waits.blocks.extend(loops.blocks(of));
-    }
-    waits
-}
-
-/// Whether a loop's branches go the same way at every trip for as long as memory stays the same.
-fn only_waits(f: &Function, blocks: &[BlockId]) -> bool {
-    let insts = || blocks.iter().flat_map(|&id| &f[id].insts);
-    let has_state = |op| matches!(op, Op::Call(_) | Op::CallIndirect | Op::Service(_) | Op::Store(Space::Local, _));
-    if insts().count() > LONGEST_WAIT || insts().any(|inst| has_state(inst.op)) {
-        return false;
-    }
-    let mut makers = FxHashMap::<Value, Vec<&Inst>>::default();
-    for inst in insts() {
-        inst.results.iter().for_each(|&result| makers.entry(result).or_default().push(inst));
-    }
-    let sources = |mut search: Vec<Value>| {
-        let mut found = FxHashSet::default();
-        while let Some(value) = search.pop() {
-            if found.insert(value) {
-                search.extend(makers.get(&value).into_iter().flatten().flat_map(|inst| &inst.args));
-            }
-        }
-        found
-    };
-    let condition = |&id: &BlockId| if let Terminator::Branch(on, _) = f[id].end { Some(on) } else { None };
-    // A counter, or a pointer that is chased, is made from its own earlier value.
-    let evolves = |value: &Value| {
-        let computed = makers.get(value).into_iter().flatten().filter(|inst| !keeps(inst.op));
-        sources(computed.flat_map(|inst| inst.args.iter().copied()).collect()).contains(value)
-    };
-    !sources(blocks.iter().filter_map(condition).collect()).iter().any(evolves)
-}
-
-fn keeps(op: Op) -> bool {
-    matches!(op, Op::Pure(Pure::Copy | Pure::Select))
 }

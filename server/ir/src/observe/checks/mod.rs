@@ -11,7 +11,7 @@ use simgpu_abi::{AccessKind, Check, CheckedAccess, ProbeKind};
 
 use self::shuffles::Origins;
 use self::uses::Uses;
-use super::Table;
+use super::{Table, waiting};
 use crate::{AtomicOp, Barrier, Compare, Drain, FuncId, Function, Inst, Loc, Module, Op, Order, Pure, Service, Sign};
 use crate::{SharedLayout, Space, Terminator, Type, Value};
 
@@ -38,7 +38,7 @@ pub fn variables(f: &Function, module: &Module, layout: &SharedLayout) -> Vec<(u
 pub fn insert(f: &mut Function, with_barriers: &FxHashSet<FuncId>, table: &mut Table) {
     let original = f.clone();
     let uses = Uses::new(&original);
-    let (forks, waits) = (flow::forks(&original, with_barriers), flow::waits(&original));
+    let (forks, waits) = (flow::forks(&original, with_barriers), waiting::waits(&original));
     let mut origins = Origins::new(f, &uses);
     for id in original.block_ids() {
         let (block, waiting) = (&original[id], waits.blocks.contains(&id));
