@@ -35,6 +35,7 @@ macro_rules! with_commands {
             reset_device ResetDevice ResetDeviceRequest ResetDeviceResponse;
             get_limit GetLimit GetLimitRequest GetLimitResponse;
             set_limit SetLimit SetLimitRequest SetLimitResponse;
+            pause_profile PauseProfile PauseProfileRequest PauseProfileResponse;
             write_changes WriteChanges WriteChangesRequest WriteChangesResponse;
             read_changes ReadChanges ReadChangesRequest ReadChangesResponse;
         }

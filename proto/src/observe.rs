@@ -12,12 +12,18 @@ impl Observe {
         self.profile || self.simulated_timing
     }
 
+    /// Whether work that is queued now goes into a profile.
+    pub fn records(self) -> bool {
+        self.profile && !self.paused
+    }
+
     pub fn any(self) -> bool {
         self.counts() || self.check
     }
 
-    fn switches(&mut self) -> [(&'static str, &mut bool); 3] {
-        [("profile", &mut self.profile), ("check", &mut self.check), ("timing", &mut self.simulated_timing)]
+    fn switches(&mut self) -> [(&'static str, &mut bool); 4] {
+        let Observe { profile, check, simulated_timing, paused } = self;
+        [("profile", profile), ("check", check), ("timing", simulated_timing), ("paused", paused)]
     }
 }
 
@@ -28,8 +34,9 @@ impl FromStr for Observe {
     fn from_str(list: &str) -> Result<Self, Error> {
         let mut observe = Observe::default();
         for word in list.split(',').map(str::trim).filter(|word| !word.is_empty()) {
-            let unknown =
-                || CudaCode::InvalidValue.error(format!("cannot observe {word:?}: name profile, check or timing"));
+            let unknown = || {
+                CudaCode::InvalidValue.error(format!("cannot observe {word:?}: name profile, check, timing or paused"))
+            };
             *observe.switches().into_iter().find(|switch| switch.0 == word).ok_or_else(unknown)?.1 = true;
         }
         Ok(observe)

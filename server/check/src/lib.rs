@@ -20,6 +20,7 @@ use simgpu_proto::lock;
 
 pub use crate::launch::{Checking, Subject};
 pub use crate::shadow::Shadows;
+pub use crate::waiting::Host;
 
 /// The most warps in a block, and the lanes of each.
 const WARPS: usize = 32;
@@ -34,6 +35,13 @@ pub struct Checker {
     pub shadows: Shadows,
     stall: waiting::Stall,
     told: Mutex<FxHashSet<launch::Key>>,
+}
+
+impl Checker {
+    /// The engine tells this of commands, their answers, and pinned memory.
+    pub fn host(&self) -> &Host {
+        &self.stall.host
+    }
 }
 
 /// One of a block's threads at one probe.

@@ -1,5 +1,7 @@
 //! Threads that wait in a loop for something that will never happen.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -11,7 +13,7 @@ use crate::explain::Bug;
 use crate::launch::Reporter;
 use crate::{Actor, WARPS, lock};
 
-/// How long a block waits for global memory to change, which the host or another stream might yet do.
+/// How long the host waits for a block that waits for global memory, which another stream might yet change.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A block that reads none depends on itself alone, and this is only for its other lanes to have their turns.
 const SHORT_PATIENCE: Duration = Duration::from_millis(500);
@@ -25,6 +27,39 @@ pub struct Stall {
     progressed: AtomicBool,
     pub watchers: AtomicU32,
     quiet: Mutex<Option<Quiet>>,
+    pub host: Host,
+}
+
+/// What the host can do to end a kernel's wait.
+#[derive(Default)]
+pub struct Host {
+    /// While it has had all its answers, it is free to make a copy or a launch.
+    unanswered: AtomicU32,
+    /// The end of each allocation that any of its threads may write at any time, by its start.
+    pinned: Mutex<BTreeMap<u64, u64>>,
+}
+
+impl Host {
+    pub fn asks(&self) {
+        self.unanswered.fetch_add(1, Relaxed);
+    }
+
+    pub fn gets_answer(&self) {
+        self.unanswered.fetch_sub(1, Relaxed);
+    }
+
+    pub fn pins(&self, addresses: Range<u64>) {
+        lock(&self.pinned).insert(addresses.start, addresses.end);
+    }
+
+    pub fn frees(&self, address: u64) {
+        lock(&self.pinned).remove(&address);
+    }
+
+    fn may_write(&self, address: u64) -> bool {
+        self.unanswered.load(Relaxed) == 0
+            || lock(&self.pinned).range(..=address).next_back().is_some_and(|(_, &end)| address < end)
+    }
 }
 
 /// A time in which nothing has happened.
@@ -67,7 +102,7 @@ pub struct Spin {
 #[derive(Default)]
 pub struct Waits {
     spins: [Option<Spin>; WARPS],
-    /// Whether the block has done anything since its last events.
+    /// Whether the block has done anything since its last events, or has waited for what the host may yet do.
     pub progressed: bool,
     trips: u32,
     reads_global: bool,
@@ -100,7 +135,10 @@ impl Waits {
             self.leave(event);
         } else if access.kind != AccessKind::Write {
             (spin.actor, spin.address) = (Actor::of(event), Some(address));
-            self.reads_global |= address.wrapping_sub(SHARED_WINDOW) >= WINDOW_SIZE;
+            if address.wrapping_sub(SHARED_WINDOW) >= WINDOW_SIZE {
+                self.reads_global = true;
+                self.progressed = self.progressed || out.launch.checker.stall.host.may_write(address);
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use simgpu_abi::{Fault, LaunchConfig};
-use simgpu_check::{Checker, Checking, Shadows, Subject};
+use simgpu_check::{Checker, Checking, Host, Shadows, Subject};
 use simgpu_proto::Error;
 use simgpu_proto::v1::notice;
 
@@ -19,6 +19,10 @@ pub fn enable() {
 
 pub fn shadows() -> Option<&'static Shadows> {
     CHECKER.get().map(|checker| &checker.shadows)
+}
+
+pub fn host() -> Option<&'static Host> {
+    CHECKER.get().map(Checker::host)
 }
 
 /// Notes that something other than a kernel has written device memory.

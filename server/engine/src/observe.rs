@@ -77,7 +77,7 @@ impl Observation {
         let Some(counting) = self.counting.as_ref().filter(|_| succeeded) else { return };
         let counts = counting.finish();
         let estimate = self.pacing.as_ref().map(|pacing| pacing.finish(&counts));
-        if self.subject.observe.profile {
+        if self.subject.observe.records() {
             let KernelProfile { device, ref name, block, registers, shared_bytes, .. } = self.subject.heading;
             let (name, time) = (name.clone(), estimate.as_ref().map(|estimate| estimate.time.clone()));
             let profile = KernelProfile { device, name, block, registers, shared_bytes, time, ..counts.profile() };

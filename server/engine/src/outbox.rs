@@ -14,7 +14,7 @@ use simgpu_proto::Error;
 use simgpu_proto::v1::reply::Response;
 use simgpu_proto::v1::{MemcpyFromDeviceResponse, Notice, Reply, notice};
 
-use crate::lock;
+use crate::{check, lock};
 
 /// How often to let the daemon run, in the hope that it empties a full ring, before using the slower socket.
 const RING_TRIES: usize = 64;
@@ -52,6 +52,7 @@ impl Outbox {
     }
 
     pub fn reply(&self, ticket: Ticket, result: Result<Response, Error>) {
+        check::host().inspect(|host| host.gets_answer());
         if result.is_err() || !ticket.quiet {
             self.answer(ticket, result.unwrap_or_else(Response::Error), None);
         }
@@ -64,6 +65,7 @@ impl Outbox {
 
     /// Answers a `MemcpyFromDevice` with the `bytes` bytes that `fill` writes at the pointer it is given. It may block.
     pub fn reply_with_data(&self, ticket: Ticket, bytes: usize, fill: impl Fn(*mut u8)) {
+        check::host().inspect(|host| host.gets_answer());
         if ticket.quiet {
             return;
         }

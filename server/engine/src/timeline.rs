@@ -29,6 +29,8 @@ pub enum Note {
     Synchronize(usize, Option<u64>),
     Launch(usize, u64, String, Arc<OnceLock<Activity>>),
     Copy(usize, u64, Route, u64),
+    /// Whether the client is told of the work that follows.
+    SendSpans(bool),
     Record(usize, u64, Moment),
     Wait(usize, u64, Moment),
     SynchronizeEvent(usize, Moment),
@@ -40,21 +42,20 @@ pub struct Timeline {
     machines: Vec<Machine>,
     state: Mutex<State>,
     outbox: Arc<Outbox>,
-    sends_spans: bool,
 }
 
 struct State {
     notes: VecDeque<Note>,
     model: timing::Timeline,
+    sends_spans: bool,
     /// By stream, the cycles that its kernels have taken.
     clocks: FxHashMap<(usize, u64), Arc<AtomicU64>>,
 }
 
 impl Timeline {
     pub fn new(machines: Vec<Machine>, outbox: Arc<Outbox>, sends_spans: bool) -> Arc<Timeline> {
-        let state =
-            State { notes: VecDeque::new(), model: timing::Timeline::new(&machines), clocks: Default::default() };
-        Arc::new(Timeline { machines, state: Mutex::new(state), outbox, sends_spans })
+        let (model, (notes, clocks)) = (timing::Timeline::new(&machines), Default::default());
+        Arc::new(Timeline { machines, state: Mutex::new(State { notes, model, sends_spans, clocks }), outbox })
     }
 
     pub fn note(&self, note: Note) {
@@ -69,26 +70,26 @@ impl Timeline {
     }
 
     pub fn book(self: &Arc<Self>, device: usize, stream: u64, kernel: &str) -> Booking {
-        let (activity, name) = (Arc::new(OnceLock::new()), if self.sends_spans { kernel } else { "" });
-        self.note(Note::Launch(device, stream, name.to_owned(), activity.clone()));
+        let activity = Arc::new(OnceLock::new());
+        self.note(Note::Launch(device, stream, kernel.to_owned(), activity.clone()));
         let clock = lock(&self.state).clocks.entry((device, stream)).or_default().clone();
         Booking { machine: self.machines[device], timeline: self.clone(), activity, clock }
     }
 
-    fn advance(&self, State { notes, model, .. }: &mut State) {
+    fn advance(&self, State { notes, model, sends_spans, .. }: &mut State) {
         loop {
             let patient = notes.len() < MAX_NOTES;
             let is_running = |note: &Note| matches!(note, Note::Launch(.., activity) if activity.get().is_none());
             let Some(note) = notes.pop_front_if(|note| !(patient && is_running(note))) else { return };
-            self.lay_out(model, note);
+            self.lay_out(model, sends_spans, note);
         }
     }
 
-    fn lay_out(&self, model: &mut timing::Timeline, note: Note) {
+    fn lay_out(&self, model: &mut timing::Timeline, sends_spans: &mut bool, note: Note) {
         let time = |moment: &Moment| *moment.get().expect("an event is noted before whatever refers to it");
         let mut place = |device: usize, stream: u64, activity: Activity, span: Span| {
             let timing::Placed { start, end, copy_engine } = model.place(device, stream, activity);
-            if self.sends_spans {
+            if *sends_spans {
                 let (device, start_nanoseconds, end_nanoseconds) = (device as u32, start, end);
                 let span = Span { device, stream, start_nanoseconds, end_nanoseconds, copy_engine, ..span };
                 self.outbox.notify(notice::Kind::Span(span));
@@ -115,6 +116,7 @@ impl Timeline {
                     Span { kind: kind.into(), bytes, ..Span::default() },
                 );
             }
+            Note::SendSpans(sends) => *sends_spans = sends,
             Note::Open(device, stream, blocking) => model.open(device, stream, blocking),
             Note::Close(device, stream) => model.close(device, stream),
             Note::Synchronize(device, stream) => model.synchronize(device, stream),

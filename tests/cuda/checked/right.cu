@@ -2,6 +2,8 @@
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
 
+#include <thread>
+
 #include "../programs/test.h"
 
 namespace cg = cooperative_groups;
@@ -135,6 +137,73 @@ __global__ void last_block(int *partial, unsigned *ended, int *out) {
     if (is_last) atomicAdd(out, partial[threadIdx.x]);
 }
 
+__global__ void double_buffered(int *out) {
+    __shared__ int sums[2][128];
+    int t = threadIdx.x, from = 0;
+    sums[0][t] = 1;
+    for (int d = 1; d < 128; d *= 2, from ^= 1) {
+        __syncthreads();
+        sums[!from][t] = sums[from][t] + (t >= d ? sums[from][t - d] : 0);
+    }
+    out[t] = sums[from][t];
+}
+
+// One lane of those that are there takes places for them all.
+__global__ void compact(int *out, int *count) {
+    int t = threadIdx.x, base = 0;
+    if (t % 3) return;
+    unsigned active = __activemask(), lane = t % 32, leader = __ffs(active) - 1;
+    if (lane == leader) base = atomicAdd(count, __popc(active));
+    out[__shfl_sync(active, base, leader) + __popc(active & ((1u << lane) - 1))] = t;
+}
+
+__global__ void work_queue(int *next, int *out) {
+    __shared__ int item;
+    while (true) {
+        if (threadIdx.x == 0) item = atomicAdd(next, 1);
+        __syncthreads();
+        int own = item;
+        __syncthreads();
+        if (own >= 4) break;
+        out[32 * own + threadIdx.x % 32] = own;
+    }
+}
+
+// The fourth field is loaded with the others, and never used.
+__global__ void three_of_four(float4 *points, int *out) {
+    __shared__ float4 tile[32];
+    int t = threadIdx.x;
+    if (out == nullptr) points[t].x = 1, points[t].y = 2, points[t].z = 3;
+    if (out == nullptr) return;
+    tile[t] = points[t];
+    __syncthreads();
+    float4 point = tile[31 - t];
+    out[t] = point.x + point.y + point.z;
+}
+
+__global__ void wait_for(volatile int *flag) {
+    while (*flag == 0) {}
+}
+
+// Each takes longer than the checker gives a kernel that the host can no longer help.
+int slow_host(bool pinned) {
+    int *flag;
+    cudaStream_t side;
+    OK(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking));
+    OK(pinned ? cudaMallocHost(&flag, sizeof(int)) : cudaMalloc(&flag, sizeof(int)));
+    OK(cudaMemset(flag, 0, sizeof(int)));
+    wait_for<<<1, 1>>>(flag);
+    std::thread setter([&] {
+        std::this_thread::sleep_for(std::chrono::seconds(6));
+        if (pinned) *(volatile int *)flag = 1;
+        else OK(cudaMemsetAsync(flag, 1, sizeof(int), side));
+    });
+    if (pinned) OK(cudaDeviceSynchronize());
+    setter.join();
+    OK(cudaDeviceSynchronize());
+    return pinned ? cudaFreeHost(flag) : cudaFree(flag);
+}
+
 __global__ void increment(int *data) { data[threadIdx.x]++; }
 
 // Freed after every handler that `main` registers.
@@ -143,7 +212,8 @@ struct Lasting {
     ~Lasting() { cudaFree(data); }
 } lasting;
 
-int main() {
+int main(int argc, char **argv) {
+    if (argc > 1) return slow_host(!std::strcmp(argv[1], "pinned"));
     Padded *structs;
     int *out, *blank, *managed, *pinned, *zeroes = zeroed<int>(8);
     OK(cudaMalloc(&structs, 192 * sizeof(Padded)));
@@ -164,6 +234,17 @@ int main() {
     OK(cudaLaunchCooperativeKernel((void *)groups, 4, 64, arguments));
     last_block<<<64, 64>>>(blank + 64, (unsigned *)zeroes + 2, zeroes + 3);
     EXPECT(fetch(zeroes + 3)[0] == 64);
+
+    double_buffered<<<1, 128>>>(out);
+    EXPECT(fetch(out, 128)[127] == 128);
+    compact<<<1, 96>>>(out, zeroes + 4);
+    work_queue<<<2, 64>>>(zeroes + 5, out);
+    float4 *points;
+    OK(cudaMallocAsync(&points, 32 * sizeof(float4), 0));
+    three_of_four<<<1, 32>>>(points, nullptr);
+    three_of_four<<<1, 32>>>(points, out);
+    OK(cudaFreeAsync(points, 0));
+    EXPECT(fetch(out)[0] == 6);
 
     OK(cudaMallocManaged(&managed, 32 * sizeof(int)));
     OK(cudaMallocHost(&pinned, 32 * sizeof(int)));

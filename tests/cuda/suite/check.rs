@@ -10,7 +10,11 @@ use crate::support::Compiler::{Nvcc12, Nvcc13};
 use crate::support::{Finished, built, cached_build, command, finish, source};
 
 fn build(name: &str) -> Option<PathBuf> {
-    let flags = ["-g", "-O1", "-std=c++17", "-Wno-deprecated-gpu-targets"];
+    build_with(name, &[])
+}
+
+fn build_with(name: &str, more: &[&str]) -> Option<PathBuf> {
+    let flags = [&["-g", "-O1", "-std=c++17", "-Wno-deprecated-gpu-targets"], more].concat();
     Some(cached_build(&Nvcc13.path()?, &source(&format!("tests/cuda/checked/{name}.cu")), &flags))
 }
 
@@ -66,7 +70,15 @@ fn judge(program: &Path, name: &str, expected: &Expected) -> Option<String> {
 
 #[test]
 fn each_bug_is_found_on_its_lines_and_its_twin_is_clean() {
-    let Some(program) = build("faulty") else { return };
+    build("faulty").into_iter().for_each(judge_every_case);
+}
+
+#[test]
+fn so_it_is_in_a_debug_build() {
+    build_with("faulty", &["-G"]).into_iter().for_each(judge_every_case);
+}
+
+fn judge_every_case(program: PathBuf) {
     let cases = Vec::from_iter(cases());
     let wrong: Vec<String> = std::thread::scope(|scope| {
         let judge_all = |some: &[(String, Expected)]| -> Vec<String> {
@@ -111,23 +123,32 @@ fn a_source_file_is_compiled_with_the_lines_of_its_host_code() {
 }
 
 #[track_caller]
-fn is_clean(program: Option<PathBuf>) {
+fn is_clean(program: Option<PathBuf>, arguments: &[&str]) {
     let Some(program) = program else { return };
-    let finished = check(&[], &program, &[]).0.expect_success();
+    let finished = check(&[], &program, arguments).0.expect_success();
     assert_eq!(finished.stderr, "========= ERROR SUMMARY: 0 errors\n");
 }
 
 #[test]
 fn right_programs_are_clean() {
-    is_clean(build("right"));
+    is_clean(build("right"), &[]);
+    is_clean(build_with("right", &["-G"]), &[]);
+}
+
+#[test]
+fn a_long_wait_for_the_host_is_no_deadlock() {
+    std::thread::scope(|scope| {
+        scope.spawn(|| is_clean(build("right"), &["pinned"]));
+        is_clean(build("right"), &["device"]);
+    });
 }
 
 #[test]
 fn thrust_is_clean_with_nvcc12() {
-    is_clean(Nvcc12.build("thrust", &[]));
+    is_clean(Nvcc12.build("thrust", &[]), &[]);
 }
 
 #[test]
 fn thrust_is_clean_with_nvcc13() {
-    is_clean(Nvcc13.build("thrust", &[]));
+    is_clean(Nvcc13.build("thrust", &[]), &[]);
 }

@@ -36,6 +36,10 @@ pub struct Profiler {
     #[arg(long, help_heading = HEADING)]
     lines: bool,
 
+    /// With `off`, leave out all that comes before the program calls cudaProfilerStart
+    #[arg(long, value_parser = ["on", "off"], default_value = "on", help_heading = HEADING)]
+    profile_from_start: String,
+
     /// Write everything as JSON
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     json: Option<PathBuf>,
@@ -136,18 +140,14 @@ impl Profiler {
             named.iter().flat_map(|list| list.split(',')).map(|card| vec![card.to_owned()]).collect();
         runs.extend(runs.is_empty().then(Vec::new));
         let (mut program, mut profiles, mut status) = (self.run.program()?, Vec::new(), ExitStatus::default());
+        let observe = Observe { profile: true, paused: self.profile_from_start == "off", ..Observe::default() };
         for devices in runs {
             self.run.target.devices = devices;
             let mut profile = Profile::default();
-            status =
-                self.run.observed(
-                    &mut program,
-                    Observe { profile: true, ..Observe::default() },
-                    |report| match report {
-                        Report::Session(devices) => profile.begin_session(&devices),
-                        Report::Notice(notice) => profile.add(notice),
-                    },
-                )?;
+            status = self.run.observed(&mut program, observe, |report| match report {
+                Report::Session(devices) => profile.begin_session(&devices),
+                Report::Notice(notice) => profile.add(notice),
+            })?;
             profiles.push(profile);
             if !status.success() {
                 break;

@@ -6,7 +6,9 @@ mod verdict;
 
 use std::collections::{BTreeMap, HashMap};
 
-use simgpu_proto::v1::{DeviceProperties, KernelProfile, KernelTime, LineProfile, Span, SpanKind, notice};
+use simgpu_proto::v1::{
+    DeviceProperties, KernelProfile, KernelTime, LineProfile, PauseProfileRequest, Span, SpanKind, notice,
+};
 
 pub use self::verdict::{Bottleneck, Waste};
 use crate::{CudaCode, Op, Session};
@@ -146,6 +148,17 @@ fn merge_times(sum: &mut KernelTime, more: KernelTime) {
 }
 
 impl Session {
+    /// Leaves the work that is queued from now on out of the profile, or takes it in again, as `cudaProfilerStop` and
+    /// `cudaProfilerStart` do. It does nothing unless the session is profiled.
+    pub fn pause_profile(&self, paused: bool) -> impl Op<()> {
+        self.op(async move {
+            if self.observe().profile {
+                self.call(PauseProfileRequest { paused }).await?;
+            }
+            Ok(())
+        })
+    }
+
     /// Waits for every device, and gives the profile of all that has run since the last call.
     /// The session must have been opened with [`Options::profile`](crate::Options::profile).
     pub fn profile(&self) -> impl Op<Profile> {

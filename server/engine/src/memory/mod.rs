@@ -138,6 +138,9 @@ impl Memory {
         if let (Some(shadows), Purpose::Malloc | Purpose::Heap) = (check::shadows(), &purpose) {
             shadows.allocate(placement.bytes.clone());
         }
+        if let (Some(host), Purpose::Pinned | Purpose::Unmapped) = (check::host(), &purpose) {
+            host.pins(placement.bytes.clone());
+        }
         self.table_mut().live.insert(placement.bytes.start, Entry { end: placement.bytes.end, purpose, nameable });
         Some(Allocation { memory: self.clone(), placement })
     }
@@ -251,6 +254,7 @@ impl Drop for Allocation {
         let mut table = self.memory.table_mut();
         let address = self.address();
         check::shadows().inspect(|shadows| shadows.free(address));
+        check::host().inspect(|host| host.frees(address));
         if let Some(entry) = table.live.remove(&address) {
             if table.freed.len() == REMEMBERED_FREES {
                 table.freed.pop_front();

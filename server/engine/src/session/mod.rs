@@ -94,6 +94,9 @@ impl Session {
     }
 
     pub fn obey(&mut self, order: Order) {
+        if let (Some(host), Order::Run(_) | Order::AwaitReleases(_)) = (crate::check::host(), &order) {
+            host.asks();
+        }
         match order {
             Order::Run(run) => {
                 let ticket = Ticket { id: run.command.id, unary: run.unary, quiet: run.command.quiet };
@@ -143,6 +146,7 @@ impl Session {
             Request::ResetDevice(request) => self.reset_device(request),
             Request::GetLimit(request) => self.get_limit(request),
             Request::SetLimit(request) => self.set_limit(request, held),
+            Request::PauseProfile(request) => self.pause_profile(request),
             Request::WriteChanges(request) => self.write_changes(request),
             Request::ReadChanges(request) => self.read_changes(request),
             // Only the daemon knows what other sessions hold.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use simgpu_ipc::engine::Setup;
 use simgpu_model::timing::{Machine, Route};
 use simgpu_proto::STAGING_ADDRESSES;
-use simgpu_proto::v1::{MemcpyOnDeviceRequest, WholeCopy};
+use simgpu_proto::v1::{MemcpyOnDeviceRequest, PauseProfileRequest, PauseProfileResponse, WholeCopy};
 
-use super::Session;
+use super::{Outcome, Session, now};
 use crate::outbox::Outbox;
 use crate::timeline::{Note, Timeline};
 
@@ -15,7 +15,7 @@ pub fn timeline(setup: &Setup, outbox: &Arc<Outbox>) -> Option<Arc<Timeline>> {
     setup.observe.counts().then(|| {
         let timings: Vec<_> = postcard::from_bytes(&setup.timings).expect("the daemon's settings are valid");
         let machines = setup.devices.iter().zip(timings).map(|(card, timing)| Machine::new(card, timing));
-        Timeline::new(machines.collect(), outbox.clone(), setup.observe.profile)
+        Timeline::new(machines.collect(), outbox.clone(), setup.observe.records())
     })
 }
 
@@ -24,6 +24,12 @@ impl Session {
         if let Some(timeline) = &self.timeline {
             timeline.note(note);
         }
+    }
+
+    pub(super) fn pause_profile(&mut self, request: PauseProfileRequest) -> Outcome {
+        self.observe.paused = request.paused;
+        self.note(Note::SendSpans(self.observe.records()));
+        now(PauseProfileResponse {})
     }
 
     /// A copy, or with `whole`, a piece of one.
