@@ -71,6 +71,7 @@ codes! {
     InvalidChannelDescriptor = 20, InvalidArgument, "invalid channel descriptor";
     InvalidMemcpyDirection = 21, InvalidArgument, "invalid copy direction for memcpy";
     InvalidFilterSetting = 26, InvalidArgument, "linear filtering not supported for non-float type";
+    InvalidNormSetting = 27, InvalidArgument, "read as normalized float not supported for data type";
     InsufficientDriver = 35, FailedPrecondition, "CUDA driver version is insufficient for CUDA runtime version";
     DevicesUnavailable = 46, Unavailable, "CUDA-capable device(s) is/are busy or unavailable";
     MissingConfiguration = 52, FailedPrecondition, "__global__ function call is not configured";

@@ -20,6 +20,8 @@ pub static CREATED: LazyLock<Handles<Created>> = LazyLock::new(|| Handles::new("
 thread_local! {
     /// Zero for none. Like `THREAD`, these have no destructors.
     static CURRENT: Cell<usize> = const { Cell::new(0) };
+    /// The current context is that of [`within`], and not the program's choice.
+    static LENT: Cell<bool> = const { Cell::new(false) };
     static PUSHED_DOWN: RefCell<ManuallyDrop<Vec<usize>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
@@ -54,6 +56,10 @@ impl Default for Primary {
 }
 
 impl Primary {
+    fn is_released(&self) -> bool {
+        !self.active.load(Relaxed) && self.retains.load(Relaxed) == 0
+    }
+
     pub fn deactivate(&self) {
         self.active.store(false, Relaxed);
         self.held_by_runtime.store(false, Relaxed);
@@ -90,7 +96,12 @@ pub fn handle() -> usize {
 
 /// The device of the current context.
 pub fn device() -> Result<&'static Context> {
-    named(handle()).map(|context| context.device())
+    match named(handle())? {
+        Named::Primary(device) if device.primary.is_released() && !LENT.get() => {
+            Err(CudaCode::ContextIsDestroyed.error("the current context is a primary one that has been released"))
+        }
+        context => Ok(context.device()),
+    }
 }
 
 /// The same for the runtime API, which falls back on the primary context of the thread's device.
@@ -140,7 +151,9 @@ pub fn within<T>(handle: usize, body: impl FnOnce() -> Result<T>) -> Result<T> {
     named(handle)?;
     let (before, device) = (self::handle(), THREAD.with(|thread| thread.device.get()));
     replace(handle);
+    let was_lent = LENT.replace(true);
     let outcome = body();
+    LENT.set(was_lent);
     CURRENT.set(before);
     THREAD.with(|thread| thread.device.set(device));
     outcome

@@ -1,5 +1,9 @@
 // Kernels whose counters can be worked out on paper. suite/profile/counters.rs has the sums.
 
+// Their header is in a package of its own.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
+
 __constant__ float table[32];
 __device__ int ticket, lock, total;
 
@@ -77,10 +81,32 @@ extern "C" __global__ void fetched(cudaTextureObject_t texture, float *out) {
     out[threadIdx.x] = tex1Dfetch<float>(texture, threadIdx.x);
 }
 
-int main() {
+// Work before, between and after the profiler's two calls. The kernel between them is a node that is built by hand.
+static int in_parts(float *data) {
+    uneven<<<1, 32>>>(data);
+    cudaProfilerStart();
+    int words = 8192;
+    void *arguments[] = {&data, &words};
+    cudaKernelNodeParams params = {(void *)large_l1, 1, 256, 0, arguments};
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t exec;
+    cudaFuncSetCacheConfig(large_l1, cudaFuncCachePreferL1);
+    cudaGraphCreate(&graph, 0);
+    cudaGraphAddKernelNode(&node, graph, nullptr, 0, &params);
+    cudaGraphInstantiate(&exec, graph, 0);
+    cudaGraphLaunch(exec, 0);
+    cudaProfilerStop();
+    narrow<<<1, dim3(20, 8)>>>(data);
+    cudaMemset(data, 0, 64);
+    return cudaGetLastError();
+}
+
+int main(int argc, char **) {
     float *data, *more;
     cudaMalloc(&data, 4 << 20);
     cudaMalloc(&more, 4 << 20);
+    if (argc > 1) return in_parts(data);
     uneven<<<1, 32>>>(data);
     narrow<<<1, dim3(20, 8)>>>(data);
     cudaFuncSetCacheConfig(large_l1, cudaFuncCachePreferL1);

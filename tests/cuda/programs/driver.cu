@@ -233,8 +233,8 @@ static void launches(const std::string &code) {
     GIVES(INVALID_VALUE, cuLaunchKernel(store, 0, 1, 1, 32, 1, 1, 0, nullptr, arguments, nullptr));
     GIVES(INVALID_VALUE, cuLaunchKernel(store, 1, 1, 1, 2048, 1, 1, 0, nullptr, arguments, nullptr));
     GIVES(INVALID_VALUE, cuLaunchKernel(store, 1, 1, 1, 32, 1, 1, 0, nullptr, arguments, extra));
-    size = 12;
-    GIVES(INVALID_VALUE, cuLaunchKernel(store, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, extra));
+    size = 24;
+    GIVES(LAUNCH_OUT_OF_RESOURCES, cuLaunchKernel(store, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, extra));
     DONE(cuCtxSynchronize());
 
     // Calls from two threads reach a stream in the order in which they were made.

@@ -31,9 +31,8 @@ int main(int, char **argv) {
     // Under CUDA_LAUNCH_BLOCKING, the launch itself fails.
     RETURNS(expected, fault == "blocking" ? cudaPeekAtLastError() : cudaDeviceSynchronize());
     RETURNS(expected, cudaGetLastError());
-    RETURNS(expected, cudaGetLastError());
-    RETURNS(expected, cudaMemset(memory, 0, 1));
-    RETURNS(expected, cudaMalloc(&memory, 4));
+    FAILS(expected, cudaMemset(memory, 0, 1));
+    FAILS(expected, cudaMalloc(&memory, 4));
 
     OK(cudaDeviceReset());
     OK(cudaGetLastError());

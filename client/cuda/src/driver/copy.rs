@@ -78,7 +78,7 @@ fn cuMemcpyPeerAsync(
 fn fill(call: Call, to: Pointer, pitch: usize, pattern: &[u8], width: usize, rows: usize, stream: usize) -> Result<()> {
     let row_bytes = width.saturating_mul(pattern.len());
     let pitch = if rows > 1 { pitch } else { row_bytes };
-    if !(to.address() as usize | pitch).is_multiple_of(pattern.len()) {
+    if width > 0 && !(to.address() as usize | pitch).is_multiple_of(pattern.len()) {
         return Err(invalid(format!("the address and the pitch must be multiples of {} bytes", pattern.len())));
     }
     Gpus::get()?.fill(&call.stream(stream)?.stream, Side::new(to, pitch, true), (row_bytes, rows), pattern)

@@ -47,7 +47,12 @@ pub fn at(code: In<u8>) -> Result<Vec<Bytes>> {
     } else {
         code.get()?;
         // SAFETY: what has no magic is PTX, which the caller ends with a NUL.
-        Ok(vec![Bytes::copy_from_slice(unsafe { CStr::from_ptr(code.0.cast()) }.to_bytes())])
+        let text = unsafe { CStr::from_ptr(code.0.cast()) };
+        if !text.to_string_lossy().contains(".version") {
+            let why = "the module is no cubin or fat binary, and PTX would have a .version";
+            return Err(CudaCode::InvalidKernelImage.error(why));
+        }
+        Ok(vec![Bytes::copy_from_slice(text.to_bytes())])
     }
 }
 

@@ -1,6 +1,6 @@
 //! Launches, whose arguments come one by one or packed.
 
-use simgpu::Result;
+use simgpu::{CudaCode, Result};
 
 use crate::abi::{Arguments, Dim3, In, LaunchAttribute, LaunchConfig, invalid};
 use crate::exports::exports;
@@ -48,7 +48,15 @@ pub fn with_arguments<T>(
             key => return Err(invalid(format!("{key:#x} is no key of a launch's extra options"))),
         }
     }
-    with_packed(call, function, buffer.slice(bytes)?, body)
+    // As on a card, a buffer may be too short, but not too long.
+    let (mut packed, wanted) = (buffer.slice(bytes)?.to_vec(), call.function(function)?.kernel.info().param_bytes);
+    if bytes > (wanted as usize).next_multiple_of(8) {
+        return Err(
+            CudaCode::LaunchOutOfResources.error(format!("the kernel takes {wanted} bytes of arguments, not {bytes}"))
+        );
+    }
+    packed.resize(wanted as usize, 0);
+    with_packed(call, function, &packed, body)
 }
 
 pub fn with_packed<T>(

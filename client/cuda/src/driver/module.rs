@@ -116,6 +116,9 @@ fn cuModuleGetLoadingMode(_: Call, mode: Out<u32>) -> Result<()> {
 
 pub fn cuModuleGetFunction(call: Call, function: Out<usize>, module: usize, name: In<c_char>) -> Result<()> {
     let name = name.text()?;
+    if name.is_empty() {
+        return Err(invalid("the kernel's name is empty"));
+    }
     loaded(call, module)?.kernel(&name)?;
     function.set(kernel(module, &name)?)
 }
@@ -138,7 +141,11 @@ pub fn cuModuleGetGlobal_v2(
     module: usize,
     name: In<c_char>,
 ) -> Result<()> {
-    let variable = loaded(call, module)?.variable(&name.text()?)?;
+    let (module, name) = (loaded(call, module)?, name.text()?);
+    if module.info().kernels.iter().any(|kernel| kernel.name == name) {
+        return Err(invalid(format!("{name} is a kernel, and not a variable")));
+    }
+    let variable = module.variable(&name)?;
     if address.is_null() && bytes.is_null() {
         return Err(invalid("there is room for neither the address nor the size"));
     }

@@ -107,6 +107,10 @@ impl Volume {
 impl Volumes {
     pub fn to_runtime(&self) -> Result<Memcpy3D> {
         let Self(sides @ [from, to], extent @ [bytes, rows, slices]) = self;
+        if extent.contains(&0) {
+            let nowhere = Operand::default();
+            return Ok(Memcpy3D { from: nowhere, to: nowhere, extent: Size3([0; 3]), kind: DEFAULT });
+        }
         let array = sides.iter().find(|side| side.memory.kind == ARRAY);
         let width = array.map_or(Ok(*bytes), |array| array.texels(*bytes))?;
         let kind = match [from.memory.kind, to.memory.kind] {

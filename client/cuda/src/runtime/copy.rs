@@ -51,6 +51,9 @@ fn copy(call: Call, transfer: Transfer, on: On) -> Result<()> {
 
 /// A copy between two pointers, each with its pitch.
 pub fn pitched(to: (Pointer, usize), from: (Pointer, usize), extent: Extent, kind: u32) -> Result<Transfer> {
+    if extent.0 == 0 {
+        return Ok(Transfer::EMPTY);
+    }
     let (to_device, from_device) = direction(kind, ANY)?;
     Ok(Transfer::flat(Side::new(to.0, to.1, to_device), Side::new(from.0, from.1, from_device), extent))
 }
@@ -131,11 +134,17 @@ fn variable(call: Call, symbol: usize, offset: usize, bytes: usize) -> Result<Si
 }
 
 pub fn to_symbol(call: Call, symbol: usize, from: Pointer, bytes: usize, offset: usize, kind: u32) -> Result<Transfer> {
+    if bytes == 0 {
+        return Ok(Transfer::EMPTY);
+    }
     let (_, from_device) = direction(kind, &[HOST_TO_DEVICE, DEVICE_TO_DEVICE, DEFAULT])?;
     Ok(Transfer::flat(variable(call, symbol, offset, bytes)?, Side::new(from, bytes, from_device), (bytes, 1)))
 }
 
 pub fn from_symbol(call: Call, to: Pointer, symbol: usize, bytes: usize, offset: usize, kind: u32) -> Result<Transfer> {
+    if bytes == 0 {
+        return Ok(Transfer::EMPTY);
+    }
     let (to_device, _) = direction(kind, &[DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT])?;
     Ok(Transfer::flat(Side::new(to, bytes, to_device), variable(call, symbol, offset, bytes)?, (bytes, 1)))
 }

@@ -8,7 +8,6 @@ use crate::abi::attributes::attribute;
 use crate::abi::properties::{Layout, properties};
 use crate::abi::{Out, check_flags, invalid};
 use crate::exports::exports;
-use crate::state::thread::THREAD;
 use crate::state::{Gpus, lock};
 
 exports![
@@ -105,8 +104,13 @@ pub fn cudaDeviceSynchronize(call: Call) -> Result<()> {
     Gpus::get()?.synchronize_device(context)
 }
 
+/// As on a card, the last error and the size of the stack outlast it.
 pub fn cudaDeviceReset(call: Call) -> Result<()> {
-    Gpus::get()?.reset(call.context()?).map(|()| THREAD.with(|thread| thread.last_error.set(0)))
+    let context = call.context()?;
+    let stack_bytes = lock(&context.settings).stack_bytes;
+    Gpus::get()?.reset(context)?;
+    lock(&context.settings).stack_bytes = stack_bytes;
+    stack_bytes.map_or(Ok(()), |bytes| context.device.set_limit(Limit::StackBytes, bytes).wait())
 }
 
 fn limit(id: u32) -> Result<Limit> {
@@ -124,7 +128,12 @@ pub fn cudaDeviceGetLimit(call: Call, value: Out<u64>, id: u32) -> Result<()> {
 }
 
 pub fn cudaDeviceSetLimit(call: Call, id: u32, value: u64) -> Result<()> {
-    call.context()?.device.set_limit(limit(id)?, value).wait()
+    let (context, limit) = (call.context()?, limit(id)?);
+    context.device.set_limit(limit, value).wait()?;
+    if limit == Limit::StackBytes {
+        lock(&context.settings).stack_bytes = Some(value);
+    }
+    Ok(())
 }
 
 pub fn cudaDeviceGetCacheConfig(call: Call, cache: Out<u32>) -> Result<()> {
@@ -168,8 +177,10 @@ pub fn set_flags(ordinal: i32, flags: u32) -> Result<()> {
     Ok(())
 }
 
-/// With no profiler attached, CUDA's own does nothing either.
 pub fn cudaProfilerStart(call: Call) -> Result<()> {
-    call.context().map(drop)
+    call.context().and_then(|_| Gpus::get()?.session.pause_profile(false).wait())
 }
-pub use cudaProfilerStart as cudaProfilerStop;
+
+pub fn cudaProfilerStop(call: Call) -> Result<()> {
+    call.context().and_then(|_| Gpus::get()?.session.pause_profile(true).wait())
+}

@@ -9,7 +9,6 @@ use simgpu::{CudaCode, Error, Result};
 use super::Call;
 use crate::exports::{Plain, exports};
 use crate::report;
-use crate::state::Gpus;
 use crate::state::thread::THREAD;
 
 exports![cudaGetLastError, cudaPeekAtLastError, cudaGetErrorName, cudaGetErrorString];
@@ -35,15 +34,11 @@ pub fn cudaGetLastError(call: Call) -> Plain<u32> {
     error
 }
 
-pub fn cudaPeekAtLastError(call: Call) -> Plain<u32> {
-    let sticky = || Gpus::started().and_then(|_| call.context().ok()?.device.check().err());
-    Plain(match THREAD.with(|thread| thread.last_error.get()) {
-        0 => sticky().map_or(0, |fault| failed("cudaPeekAtLastError", &fault)),
-        error => {
-            crate::check::asked(error);
-            error
-        }
-    })
+/// A fault is the last error only once a call has failed for it.
+pub fn cudaPeekAtLastError(_: Call) -> Plain<u32> {
+    let error = THREAD.with(|thread| thread.last_error.get());
+    crate::check::asked(error);
+    Plain(error)
 }
 
 pub fn cudaGetErrorName(_: Call, code: u32) -> Plain<*const c_char> {

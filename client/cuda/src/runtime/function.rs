@@ -106,7 +106,7 @@ fn occupancy(call: Call, host: usize, threads: i32) -> Result<impl Fn(u32) -> u3
     let threads = u32::try_from(threads).ok().filter(|&threads| threads > 0);
     let threads = threads.ok_or_else(|| invalid("a block has at least one thread"))?;
     let (context, function) = (call.context()?, call.function(host)?);
-    let (card, cache) = (context.device.properties(), function.preferences(context).0);
+    let (card, cache) = (context.device.properties(), function.preferences().0);
     Ok(move |shared| simgpu::proto::occupancy(card, function.kernel.info(), threads, shared, cache).blocks)
 }
 

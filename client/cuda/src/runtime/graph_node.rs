@@ -108,20 +108,27 @@ fn kernel(call: Call, params: In<KernelParams>) -> Result<Work> {
     Gpus::get()?.kernel_node(&function, launch, arguments.pack(function.kernel.info())?)
 }
 
+fn copy_node(transfer: Transfer, given: Option<Memcpy3D>) -> Result<Work> {
+    if transfer.is_empty() {
+        return Err(invalid("a node copies at least one byte"));
+    }
+    Gpus::get()?.copy_node(transfer, given)
+}
+
 fn memcpy(_: Call, params: In<Memcpy3D>) -> Result<Work> {
-    Gpus::get()?.copy_node(volume::transfer(params.get()?)?, Some(*params.get()?))
+    copy_node(volume::transfer(params.get()?)?, Some(*params.get()?))
 }
 
 fn linear(_: Call, to: Pointer, from: Pointer, bytes: usize, kind: u32) -> Result<Work> {
-    Gpus::get()?.copy_node(copy::pitched((to, bytes), (from, bytes), (bytes, 1), kind)?, None)
+    copy_node(copy::pitched((to, bytes), (from, bytes), (bytes, 1), kind)?, None)
 }
 
 fn to_symbol(call: Call, symbol: usize, from: Pointer, bytes: usize, offset: usize, kind: u32) -> Result<Work> {
-    Gpus::get()?.copy_node(copy::to_symbol(call, symbol, from, bytes, offset, kind)?, None)
+    copy_node(copy::to_symbol(call, symbol, from, bytes, offset, kind)?, None)
 }
 
 fn from_symbol(call: Call, to: Pointer, symbol: usize, bytes: usize, offset: usize, kind: u32) -> Result<Work> {
-    Gpus::get()?.copy_node(copy::from_symbol(call, to, symbol, bytes, offset, kind)?, None)
+    copy_node(copy::from_symbol(call, to, symbol, bytes, offset, kind)?, None)
 }
 
 fn memset(_: Call, params: In<MemsetParams>) -> Result<Work> {
@@ -130,6 +137,9 @@ fn memset(_: Call, params: In<MemsetParams>) -> Result<Work> {
     let pitch = if height > 1 { pitch } else { row_bytes };
     if !matches!(element_bytes, 1 | 2 | 4) || !(address | pitch as u64).is_multiple_of(element_bytes.into()) {
         return Err(invalid("an element has 1, 2 or 4 bytes, and the address and the pitch are multiples of that"));
+    }
+    if width == 0 || height == 0 {
+        return Err(invalid("a node sets at least one element"));
     }
     let to = Side { address, pitch, slice_rows: height, on_device: true };
     Gpus::get()?.fill_node(to, (row_bytes, height), &value.to_le_bytes()[..element_bytes as usize])

@@ -60,7 +60,11 @@ pub fn cudaStreamAttachMemAsync(call: Call, stream: usize, address: u64, bytes: 
     if !matches!(flags, GLOBAL | HOST | SINGLE) || (flags == SINGLE && queue.stream.handle() == 0) {
         return Err(invalid(format!("memory cannot be attached to this stream with flags {flags:#x}")));
     }
-    managed(address, bytes.max(1)).and_then(|_| queue.stream.device().check())
+    let asked = managed(address, bytes.max(1))?;
+    if bytes != 0 && Gpus::get()?.memory.find(address).is_some_and(|found| found.addresses != asked) {
+        return Err(invalid("only a whole allocation can be attached"));
+    }
+    queue.stream.device().check()
 }
 
 pub fn cudaMemPrefetchAsync(
@@ -87,6 +91,7 @@ pub fn cudaMemAdvise(_: Call, address: u64, bytes: usize, advice: u32, location:
     let (gpus, addresses) = (Gpus::get()?, managed(address, bytes)?);
     // Each kind of advice has a number that sets it, and the next unsets it.
     let set = advice % 2 == 1;
+    let processor = |location| processor(location).map_err(|error| invalid(error.message));
     match advice {
         1 | 2 => gpus.hints.change(&addresses, |hint| hint.read_mostly = set),
         3 | 4 => {

@@ -40,7 +40,8 @@ pub fn cudaFree(call: Call, address: u64) -> Result<()> {
 }
 
 pub fn cudaMemGetInfo(call: Call, free: Out<u64>, total: Out<u64>) -> Result<()> {
-    let info = call.context()?.device.memory_info().wait()?;
+    let device = &call.context()?.device;
+    let info = device.check().and_then(|()| device.memory_info().wait())?;
     free.offer(info.free_bytes);
     total.offer(info.total_bytes);
     Ok(())

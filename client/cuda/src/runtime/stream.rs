@@ -49,13 +49,14 @@ pub fn cudaStreamCreateWithPriority(call: Call, stream: Out<usize>, flags: u32, 
 
 pub fn cudaStreamDestroy(_: Call, stream: usize) -> Result<()> {
     let gpus = Gpus::get()?;
-    let going = gpus.streams.get(stream)?.stream.handle();
-    gpus.captures.forget_streams(|stream, _| stream == going);
-    gpus.streams.remove(stream)
+    let going = gpus.streams.get(stream)?;
+    gpus.captures.forget_streams(|stream, _| stream == going.stream.handle());
+    gpus.streams.remove(stream).and_then(|()| going.stream.device().check())
 }
 
 pub fn cudaStreamSynchronize(call: Call, stream: usize) -> Result<()> {
     let queue = call.stream(stream)?;
+    Gpus::get()?.captures.forbid_wait(&queue.stream)?;
     Gpus::get()?.synchronize_stream(&queue.stream)
 }
 

@@ -50,7 +50,9 @@ pub fn cudaMemset3D(call: Call, to: PitchedPointer, value: i32, extent: Size3) -
 pub fn cudaMemset3DAsync(call: Call, to: PitchedPointer, value: i32, extent: Size3, stream: usize) -> Result<()> {
     let (gpus, queue, to, Size3([width, height, depth])) =
         (Gpus::get()?, call.stream(stream)?, pitched(to, true), extent);
-    let mut parts = gpus.parts(Transfer { to, from: to, extent: (width, height), slices: depth })?;
+    // Unlike a copy, a memset has no code of its own for a bad pitch.
+    let whole = Transfer { to, from: to, extent: (width, height), slices: depth };
+    let mut parts = gpus.parts(whole).map_err(|error| invalid(error.message))?;
     parts.try_for_each(|(to, _, extent)| gpus.fill(&queue.stream, to, extent, &[value as u8]))
 }
 
@@ -66,13 +68,22 @@ fn array(operand: &Operand) -> Result<Option<Arc<Array>>> {
 /// Where a copy of so many bytes, rows and slices starts in one operand.
 fn side(operand: &Operand, extent: [usize; 3], on_device: bool) -> Result<Side> {
     let [x, y, z] = operand.position.0;
-    let Some(array) = array(operand)? else { return Ok(pitched(operand.pointer, on_device).moved([x, y, z])) };
+    let Some(array) = array(operand)? else {
+        let (row_bytes, pitch) = (extent[0], operand.pointer.pitch);
+        if pitch.checked_sub(row_bytes).is_some_and(|room| x > room) {
+            return Err(invalid(format!("{row_bytes} bytes from column {x} do not fit in a pitch of {pitch}")));
+        }
+        return Ok(pitched(operand.pointer, on_device).moved([x, y, z]));
+    };
     let window = array.window([x.saturating_mul(array.texel_bytes()), y, z], extent)?;
     Ok(Side { slice_rows: window.slice_rows, ..Side::new(window.pointer, window.pitch, true) })
 }
 
 /// The width counts texels if either side is an array, and otherwise bytes.
 pub fn transfer(copy: &Memcpy3D) -> Result<Transfer> {
+    if copy.extent.0.contains(&0) {
+        return Ok(Transfer::EMPTY);
+    }
     let (to_device, from_device) = direction(copy.kind, ANY)?;
     let unit = match [array(&copy.to)?, array(&copy.from)?].map(|array| array.map(|array| array.texel_bytes())) {
         [Some(to), Some(from)] if to != from => return Err(invalid("the two arrays have texels of different sizes")),

@@ -52,6 +52,7 @@ pub struct Function {
     /// The address that the program knows it by.
     pub symbol: usize,
     binary: usize,
+    context: &'static Context,
 }
 
 #[derive(Default)]
@@ -103,11 +104,16 @@ pub fn symbol(host: usize, missing: CudaCode) -> Result<(usize, String)> {
 
 impl Function {
     /// Its split of the cache, and whether its banks are wide: its own choice, or else its device's.
-    pub fn preferences(&self, context: &Context) -> (CachePreference, bool) {
+    pub fn preferences(&self) -> (CachePreference, bool) {
         let FunctionSettings { cache, wide_banks, .. } = *lock(&self.settings);
-        let device = lock(&context.settings);
+        let device = lock(&self.context.settings);
         let cache = if cache == CachePreference::Unspecified { device.cache } else { cache };
         (cache, wide_banks.unwrap_or(device.wide_banks))
+    }
+
+    fn as_preferred(&self, launch: Launch) -> Launch {
+        let (cache, wide_banks) = self.preferences();
+        launch.cache(cache).wide_banks(wide_banks)
     }
 
     fn check_shared(&self, launch: Launch) -> Result<()> {
@@ -121,7 +127,7 @@ impl Function {
 }
 
 impl Gpus {
-    pub fn function(&self, context: &Context, host: usize) -> Result<Arc<Function>> {
+    pub fn function(&self, context: &'static Context, host: usize) -> Result<Arc<Function>> {
         if let Some(function) = lock(&context.code.functions).get(&host) {
             return Ok(function.clone());
         }
@@ -129,7 +135,7 @@ impl Gpus {
         let (binary, name) = symbol(host, missing)?;
         let kernel = self.module(context, binary)?.kernel(&name).map_err(|error| missing.error(error.message))?;
         let settings = Mutex::new(FunctionSettings { carveout: -1, ..FunctionSettings::default() });
-        let function = Arc::new(Function { kernel, settings, symbol: host, binary });
+        let function = Arc::new(Function { kernel, settings, symbol: host, binary, context });
         Ok(lock(&context.code.functions).entry(host).or_insert(function).clone())
     }
 
@@ -144,11 +150,11 @@ impl Gpus {
     }
 
     pub fn launch(&self, queue: &Queue, function: &Arc<Function>, launch: Launch, params: Vec<u8>) -> Result<()> {
-        let (cache, wide_banks) = function.preferences(self.context(queue.ordinal)?);
-        let launch = launch.cache(cache).wide_banks(wide_banks);
-        if self.capture(&queue.stream, || self.kernel_node(function, launch, params.clone()))? {
+        let spoil = |error| self.captures.spoil_for(&queue.stream, error);
+        if self.capture(&queue.stream, || self.kernel_node(function, launch, params.clone()).map_err(spoil))? {
             return Ok(());
         }
+        let launch = function.as_preferred(launch);
         function.check_shared(launch)?;
         self.expose_arguments(&params)?;
         self.push_changes()?;
@@ -158,6 +164,7 @@ impl Gpus {
 
     /// Checks a launch for a graph.
     pub fn kernel_node(&self, function: &Arc<Function>, launch: Launch, params: Vec<u8>) -> Result<Work> {
+        let launch = function.as_preferred(launch);
         function.check_shared(launch)?;
         function.kernel.check(launch, &params)?;
         self.expose_arguments(&params)?;

@@ -22,12 +22,13 @@ pub struct Context {
     thread_streams: Mutex<FxHashMap<thread::Id, Arc<Queue>>>,
 }
 
-/// Preferences that a program can read back. They change no result.
+/// What a program has chosen, and can read back.
 #[derive(Default)]
 pub struct Settings {
     pub flags: u32,
     pub cache: simgpu::CachePreference,
     pub wide_banks: bool,
+    pub stack_bytes: Option<u64>,
     /// The ordinals of the devices whose memory it has asked to reach.
     pub peers: Vec<i32>,
 }

@@ -61,6 +61,16 @@ pub struct Transfer {
 }
 
 impl Transfer {
+    /// What a copy of no bytes is, whatever its other arguments.
+    pub const EMPTY: Self = {
+        let nowhere = Side { address: 0, pitch: 0, slice_rows: 0, on_device: false };
+        Self { to: nowhere, from: nowhere, extent: (0, 0), slices: 0 }
+    };
+
+    pub fn is_empty(&self) -> bool {
+        [self.extent.0, self.extent.1, self.slices].contains(&0)
+    }
+
     /// A copy of one slice.
     pub fn flat(to: Side, from: Side, extent: Extent) -> Self {
         Self { to, from, extent, slices: 1 }
@@ -123,10 +133,10 @@ impl Gpus {
     pub fn parts(&self, transfer: Transfer) -> Result<impl Iterator<Item = (Side, Side, Extent)> + use<>> {
         let Transfer { to, from, extent: (row_bytes, rows), slices } = transfer;
         let (rows, count) = match slices {
-            _ if row_bytes == 0 || rows == 0 || slices == 0 => (0, 0),
+            _ if transfer.is_empty() => (0, 0),
             1 => (rows, 1),
             _ if to.slice_rows.min(from.slice_rows) < rows => {
-                return Err(invalid(format!("{rows} rows do not fit in a slice")));
+                return Err(CudaCode::InvalidPitchValue.error(format!("{rows} rows do not fit in a slice")));
             }
             _ if to.slice_rows.max(from.slice_rows) == rows => (rows.saturating_mul(slices), 1),
             _ => (rows, slices),
@@ -263,7 +273,8 @@ impl Gpus {
         // One row needs no pitch.
         let pitch = if (rows, pitch) == (1, 0) { row_bytes } else { pitch };
         if pitch < row_bytes {
-            return Err(CudaCode::InvalidPitchValue.error(overlapping_rows(row_bytes, pitch)));
+            let code = if rows == 1 { CudaCode::InvalidValue } else { CudaCode::InvalidPitchValue };
+            return Err(code.error(overlapping_rows(row_bytes, pitch)));
         }
         let at = |address| Region { address, row_bytes, rows, pitch };
         let end = span(at(address)).end;

@@ -81,7 +81,11 @@ impl Gpus {
             true => self.capture(stream, || Ok(Work::Record(handle, event.clone())))?,
             false => self.captures.record(stream, handle)?,
         };
-        if captured { Ok(()) } else { stream.record(&event).wait() }
+        match captured {
+            true => Ok(()),
+            false if external => Err(CudaCode::IllegalState.error("an external record needs a capture")),
+            false => stream.record(&event).wait(),
+        }
     }
 
     pub fn wait_for_event(&self, queue: &Queue, handle: usize, external: bool) -> Result<()> {

@@ -66,15 +66,15 @@ impl Image {
         let is_linear = resource.kind == LINEAR;
         let (sizes, pitch) = if is_linear {
             let width = resource.sizes[0] / format.bytes();
-            check_sizes("a texture of linear memory", &[width], &[card.max_1d_linear])?;
+            check_sizes("a texture of linear memory", &[width.max(1)], &[card.max_1d_linear])?;
             ([width, 1, 1], width)
         } else {
             let most = card.max_2d_linear.map(<[u32; 3]>::from).unwrap_or_default();
             check_sizes("a texture's width, height and pitch", &resource.sizes, &most)?;
             let ([width, height, pitch], step) =
                 (resource.sizes, format.bytes().max(card.pitch_alignment_bytes as usize));
-            if !pitch.is_multiple_of(step) || pitch < width * format.bytes() {
-                return Err(invalid(format!("a pitch of {pitch} bytes must hold a row and be a multiple of {step}")));
+            if !pitch.is_multiple_of(step) {
+                return Err(invalid(format!("a pitch of {pitch} bytes must be a multiple of {step}")));
             }
             ([width, height, 1], pitch / format.bytes())
         };
@@ -127,6 +127,13 @@ impl Image {
     fn normalises(&self, sampling: &Sampling) -> bool {
         let Format { kind, bits, normalised, .. } = self.format;
         kind != Kind::Float && bits < 32 && (normalised || sampling.normalised_reads != 0)
+    }
+
+    pub fn check_read_mode(&self, sampling: &Sampling) -> Result<()> {
+        if sampling.normalised_reads != 0 && self.format.kind != Kind::Float && !self.normalises(sampling) {
+            return Err(CudaCode::InvalidNormSetting.error("integers of 32 bits cannot be read as fractions"));
+        }
+        Ok(())
     }
 
     /// Whether a `cudaTextureFilterMode` is linear.

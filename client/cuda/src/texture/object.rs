@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use simgpu::{Buffer, Op, Result, StreamOptions};
+use simgpu::{Buffer, CudaCode, Op, Result, StreamOptions};
 
 use super::descriptor::Image;
 use super::format::Format;
@@ -109,7 +109,13 @@ fn cudaCreateTextureObject(
     sampling: In<Sampling>,
     view: In<View>,
 ) -> Result<()> {
-    texture.set_with(|| Description::texture(*resource.get()?, *sampling.get()?, view).create(call))
+    texture.set_with(|| {
+        let resource = resource.get()?;
+        let sampling = sampling.get().map_err(|error| CudaCode::InvalidResourceHandle.error(error.message))?;
+        // The driver API has no read mode, so only this one can ask for too much.
+        Image::of(call.context()?, resource, view.get().ok())?.check_read_mode(sampling)?;
+        Description::texture(*resource, *sampling, view).create(call)
+    })
 }
 
 fn cudaCreateSurfaceObject(call: Call, surface: Out<u64>, resource: In<Resource>) -> Result<()> {

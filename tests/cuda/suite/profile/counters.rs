@@ -74,3 +74,16 @@ fn counts_do_not_depend_on_the_host() {
     assert_eq!(alone.len(), 11);
     assert_eq!(counts(&["--workers", "7", "--isa", "avx2", "--lanes", "64", "--effort", "quick"]), alone);
 }
+
+#[test]
+fn a_program_starts_and_stops_the_profiler() {
+    let Some(program) = program() else { return };
+    for (from_start, expected) in [("on", &["large_l1", "uneven"][..]), ("off", &["large_l1"])] {
+        let fermi = &profiled(&["--device", "m2050", "--profile-from-start", from_start], &program, &["parts"])[0];
+        let mut names: Vec<_> =
+            fermi["kernels"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
+        names.sort_unstable();
+        assert_eq!((&names[..], fermi["timeline"].as_array().unwrap().len()), (expected, expected.len()));
+        assert_eq!(kernel(fermi, "large_l1")["l1_bytes"], 48 << 10);
+    }
+}

@@ -177,6 +177,17 @@ impl Captures {
         self.spoil(forbids, CudaCode::StreamCaptureUnsupported, why)
     }
 
+    /// Waiting for a stream is such a call too, but the stream's own capture has the first word.
+    pub fn forbid_wait(&self, stream: &Stream) -> Result<()> {
+        self.refuse(stream, "wait for").and_then(|()| self.forbid("wait for a stream"))
+    }
+
+    /// Spoils the stream's capture, if it is in one, for a call that has failed.
+    pub fn spoil_for(&self, stream: &Stream, error: Error) -> Error {
+        let _ = self.refuse(stream, "use");
+        error
+    }
+
     /// Says whether the record was captured.
     pub(in crate::state) fn record(&self, stream: &Stream, event: usize) -> Result<bool> {
         self.active().iter_mut().flat_map(|all| all.iter_mut()).for_each(|capture| _ = capture.events.remove(&event));
