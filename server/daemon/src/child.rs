@@ -2,8 +2,9 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -68,7 +69,7 @@ impl Program {
         let ended = tokio::spawn(async move {
             let (status, words) = tokio::join!(end, last_words(stderr));
             drop(alive);
-            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let status = status.map_or_else(|error| error.to_string(), describe);
             if words.is_empty() { status } else { format!("{status}, after saying {words:?}") }
         });
         Ok((Child { id, member, wanted, ended }, socket))
@@ -93,6 +94,13 @@ impl Child {
     pub async fn end(self) -> String {
         drop((self.member, self.wanted));
         self.ended.await.unwrap_or_default()
+    }
+}
+
+fn describe(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(libc::SIGSYS) => "the sandbox stopped it, for trying to reach a file, a socket or a process".to_owned(),
+        _ => status.to_string(),
     }
 }
 
