@@ -8,13 +8,13 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use simgpu::{OBSERVE_VARIABLE, Observe, PrivateDaemon, REPORTS_VARIABLE, Report};
+use simgpu::{OBSERVE_VARIABLE, Observe, PrivateDaemon, RECEIPTS_VARIABLE, REPORTS_VARIABLE, Report};
 use tempfile::TempDir;
 
 use crate::child::Signals;
 use crate::environment::{Daemon, Variables};
 use crate::layout::Layout;
-use crate::{Target, compiler, environment, needs};
+use crate::{Target, compiler, environment, needs, server};
 
 #[derive(Args)]
 pub struct Run {
@@ -96,8 +96,10 @@ impl Run {
         let settings: Vec<String> =
             timeout.into_iter().chain(self.bounds.iter().map(|kind| format!("--bounds={kind}"))).collect();
         let daemon;
+        let mut receipts = None;
         let mut variables = if let Some(server) = self.target.server.address()? {
             ensure!(settings.is_empty(), "{server} has its own settings: give {} to simgpud", settings.join(" "));
+            receipts = Some(private_folder()?);
             environment::variables(layout, &self.target, Daemon::Shared(&server))?
         } else {
             ensure!(self.target.pool.is_none(), "only a server has pools: name one with --server");
@@ -107,6 +109,7 @@ impl Run {
             environment::variables(layout, &self.target, Daemon::Private(daemon.address()))?
         };
         variables.extend(extra);
+        variables.extend(receipts.iter().map(|folder| (RECEIPTS_VARIABLE, folder.path().into())));
 
         if path.extension().is_some_and(|extension| extension == "cu") {
             path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
@@ -122,7 +125,10 @@ impl Run {
             }
             *path = executable;
         }
-        let status = signals.run(Command::new(&path).args(&self.command[1..]).envs(variables))?;
+        let status = signals.run(Command::new(&path).args(&self.command[1..]).envs(variables.clone()))?;
+        if let Some(folder) = receipts {
+            simgpu::close_abandoned_sessions(folder.path(), || server::options(&variables));
+        }
         needs::explain(path, status);
         Ok(status)
     }

@@ -9,13 +9,13 @@ mod resume;
 mod support;
 mod tls;
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use simgpu::proto::v1::GetStatusResponse;
 use simgpu::{Client, Op, Options, Session};
+use simgpu_server_tests::eventually;
 use tempfile::TempDir;
 
 use crate::support::{Daemon, built, command, finish};
@@ -69,21 +69,12 @@ impl Service {
 
     #[track_caller]
     fn until(&self, condition: impl Fn(&GetStatusResponse) -> bool) {
-        eventually(|| condition(&self.status()));
+        eventually("the status shows it", || condition(&self.status()));
     }
 }
 
 fn options(address: &str) -> Options {
     Options::new(address.parse().unwrap())
-}
-
-#[track_caller]
-fn eventually(mut condition: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(60), "it never happened");
-        thread::sleep(Duration::from_millis(20));
-    }
 }
 
 /// The message of what should have failed.

@@ -10,7 +10,7 @@ use simgpu::proto::v1::{GetMemoryInfoRequest, MallocRequest, Patch, WriteChanges
 use simgpu::{Client, CudaCode, Launch, MemoryKind, Op, Options, Result, Session};
 
 use crate::proxy::{Cut, Fate, Proxy};
-use crate::support::{Daemon, finish, start};
+use crate::support::{Daemon, built, finish, start};
 use crate::{EXCLUSIVE, Service, eventually, failure, options, program};
 
 const STIR: &str = include_str!("stir.ptx");
@@ -152,7 +152,7 @@ fn a_session_resumes_while_its_queues_are_full() -> Result<()> {
             })
         });
         let mut before = 0;
-        eventually(|| {
+        eventually("the writes are held up", || {
             thread::sleep(std::time::Duration::from_millis(300));
             let now = *written.lock().unwrap();
             std::mem::replace(&mut before, now) == now && now > 0
@@ -219,7 +219,7 @@ fn a_daemon_that_has_gone_is_not_waited_for() -> Result<()> {
 }
 
 #[test]
-fn a_program_that_exits_frees_its_session_and_one_that_is_killed_waits() {
+fn a_session_is_freed_at_once_unless_simgpu_run_is_killed_with_its_program() {
     let Some(program) = program() else { return };
     let service = Service::start(LONG_GRACE);
     let waiting = || {
@@ -231,6 +231,22 @@ fn a_program_that_exits_frees_its_session_and_one_that_is_killed_waits() {
     exits.stdin.take().unwrap().write_all(b"\n").unwrap();
     // Its static destructor uses the device.
     assert_eq!(exits.wait_with_output().unwrap().stdout, b"freed: cudaSuccess\n");
+    service.until(|status| status.sessions.is_empty());
+
+    let mut interrupted = waiting();
+    let _stdin = interrupted.stdin.take();
+    kill_process(Pid::from_child(&interrupted), Signal::TERM).unwrap();
+    assert!(!interrupted.wait().unwrap().success());
+    assert_eq!(service.status().sessions.len(), 0);
+
+    // A program that outlives `simgpu run` keeps its session.
+    let script = "exec 3<&0; \"$0\" wait <&3 & while ! \"$1\" smi --json | grep -q '\"age_seconds'; do sleep 0.1; done";
+    let mut parent = service.simgpu("ci", &["run", "sh", "-c", script]);
+    let (mut parent, _) = start(parent.arg(&program).arg(built("simgpu")).stdin(Stdio::piped()));
+    let stdin = parent.stdin.take();
+    assert!(parent.wait().unwrap().success());
+    assert_eq!(service.status().sessions.len(), 1);
+    drop(stdin);
     service.until(|status| status.sessions.is_empty());
 
     let mut killed = waiting();
@@ -249,9 +265,9 @@ fn a_client_with_no_session_connects_again() -> Result<()> {
     let client = Client::connect(options(&proxy.address)).wait()?;
     assert_eq!(client.list_devices().wait()?.len(), 1);
     proxy.switch("", Fate::Refuse(502));
-    eventually(|| failure(client.status().wait()).contains("502"));
+    eventually("the proxy refuses", || failure(client.status().wait()).contains("502"));
     proxy.switch(&daemon.address, Fate::Pass);
-    eventually(|| client.status().wait().is_ok());
+    eventually("it has connected again", || client.status().wait().is_ok());
     Ok(())
 }
 
@@ -261,12 +277,12 @@ fn a_daemon_that_is_shutting_down_passes_new_sessions_on() -> Result<()> {
     let held = Session::open(options(&leaving.address)).wait()?;
     kill_process(Pid::from_child(&leaving.child), Signal::TERM).unwrap();
     let client = Client::connect(options(&leaving.address)).wait()?;
-    eventually(|| client.status().wait().unwrap().node.unwrap().draining);
+    eventually("it drains", || client.status().wait().unwrap().node.unwrap().draining);
 
     let proxy = Proxy::start(&leaving.address, |_| Fate::Pass);
     let session = thread::scope(|scope| {
         let opening = scope.spawn(|| Session::open(options(&proxy.address)).wait());
-        eventually(|| proxy.connections() > 1);
+        eventually("it has tried again", || proxy.connections() > 1);
         proxy.switch(&next.address, Fate::Pass);
         opening.join().unwrap()
     })?;

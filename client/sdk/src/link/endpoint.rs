@@ -15,7 +15,7 @@ use super::tls::Tls;
 use crate::{Address, CudaCode, Options, Result};
 
 pub(super) struct Endpoint {
-    address: Address,
+    pub address: Address,
     tls: Option<Tls>,
     /// Sent with every call.
     metadata: HeaderMap,

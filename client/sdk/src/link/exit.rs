@@ -13,15 +13,23 @@ use simgpu_proto::lock;
 use simgpu_proto::v1::CloseSessionRequest;
 
 use super::Link;
+use super::endpoint::{Endpoint, secret};
 use super::grpc::{Channel, framed};
 use super::recovery::Break;
+use crate::receipt::Receipt;
+use crate::{Error, Options};
 
 /// After this long, the session is left to its grace period.
 const PATIENCE: Duration = Duration::from_secs(2);
 const ATTEMPTS: usize = 8;
 
+struct Open {
+    link: Arc<Link>,
+    _receipt: Option<Receipt>,
+}
+
 /// The links whose sessions the daemon still holds.
-static OPEN: Mutex<Vec<Arc<Link>>> = Mutex::new(Vec::new());
+static OPEN: Mutex<Vec<Open>> = Mutex::new(Vec::new());
 static CLOSED: Condvar = Condvar::new();
 /// The process that last added one. Any other is the child of a `fork`.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -38,13 +46,13 @@ extern "C" fn close_all() {
     if OWNER.load(Acquire) == std::process::id() {
         EXITING.store(true, Release);
         let mut links = open();
-        links.retain(|link| link.check_process().is_ok());
-        links.iter().for_each(|link| link.watch.alarm());
+        links.retain(|open| open.link.check_process().is_ok());
+        links.iter().for_each(|open| open.link.watch.alarm());
         drop(CLOSED.wait_timeout_while(links, PATIENCE, |links| !links.is_empty()));
     }
 }
 
-fn open() -> MutexGuard<'static, Vec<Arc<Link>>> {
+fn open() -> MutexGuard<'static, Vec<Open>> {
     lock(&OPEN)
 }
 
@@ -52,8 +60,9 @@ pub(super) fn is_exiting() -> bool {
     EXITING.load(Acquire)
 }
 
-pub(super) fn register(link: &Arc<Link>) {
-    open().push(link.clone());
+pub(super) fn register(link: &Arc<Link>, session: &str) {
+    let _receipt = Receipt::write(&link.endpoint.address, session);
+    open().push(Open { link: link.clone(), _receipt });
     OWNER.store(std::process::id(), Release);
 }
 
@@ -71,8 +80,16 @@ pub(super) fn finish(link: &Arc<Link>) {
             }
         }
     }
-    open().retain(|other| !Arc::ptr_eq(other, link));
+    open().retain(|other| !Arc::ptr_eq(&other.link, link));
     CLOSED.notify_all();
+}
+
+impl Link {
+    /// Closes a session that has no link. Its patience counts from `started`.
+    pub fn close_session(options: &Options, id: &str, started: Instant) -> Result<(), Error> {
+        let deadline = started + PATIENCE;
+        Ok(close(Endpoint::new(options)?.dial(deadline)?, &secret("session's id", id)?, deadline)?)
+    }
 }
 
 /// Waits for the answer, since the daemon drops a call whose connection has closed.

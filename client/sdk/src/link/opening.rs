@@ -97,7 +97,7 @@ impl Link {
         if grace.is_some() {
             state.traffic.attached.resumable = true;
             self.outbox.make_room_for_replay();
-            exit::register(self);
+            exit::register(self, &session.id);
             // Its pings may be due sooner.
             self.watch.alarm();
         }
