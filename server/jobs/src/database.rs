@@ -162,6 +162,8 @@ impl Database {
 fn pool(options: &AnyConnectOptions, connections: u32, setup: &'static str) -> AnyPool {
     AnyPoolOptions::new()
         .max_connections(connections)
+        // Only a connection to a server can break while it is idle.
+        .test_before_acquire(options.database_url.scheme() != "sqlite")
         .after_connect(move |connection, _| Box::pin(async move { connection.execute(setup).await.map(drop) }))
         .connect_lazy_with(options.clone().disable_statement_logging())
 }

@@ -56,6 +56,11 @@ impl From<sqlx::Error> for Error {
             Some("13" | "53100") => Self::DiskFull,
             // SQLite's "corrupt" and "not a database"; PostgreSQL's wrong role, password, database and privilege.
             Some("11" | "26" | "28000" | "28P01" | "3D000" | "42501") => Self::unusable(error),
+            // A certificate that cannot be trusted comes as invalid data.
+            _ if matches!(&error, sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData) => {
+                Self::unusable(error)
+            }
+            _ if matches!(error, sqlx::Error::Tls(_) | sqlx::Error::Configuration(_)) => Self::unusable(error),
             _ => Self::Database(error),
         }
     }

@@ -42,14 +42,12 @@ pub async fn run(jobs: Arc<Jobs>, store: Arc<Store>) {
     let (attempts, running, openings, waiting, resting, turns) = Default::default();
     let mut dispatcher = Dispatcher { jobs, store, attempts, running, openings, waiting, resting, turns };
     while dispatcher.jobs.sessions.drain.phase() < Phase::Closed {
-        if let Err(error) = dispatcher.step().await
-            && !*dispatcher.jobs.stopping.borrow()
-        {
+        if let Err(error) = dispatcher.step().await {
             metrics::note_failure(&error);
             // Nobody should wait behind a lane that cannot use its turn.
             dispatcher.openings.shutdown().await;
             dispatcher.waiting.clear();
-            tokio::time::sleep(RETRY_PAUSE).await;
+            let _ = tokio::time::timeout(RETRY_PAUSE, dispatcher.jobs.stopped()).await;
         }
     }
     dispatcher.attempts.detach_all();

@@ -17,6 +17,7 @@ use simgpu_jobs::{Lane, Location, Store};
 use simgpu_proto::{CudaCode, Error, v1};
 use tempfile::TempDir;
 use tokio::sync::{OnceCell, watch};
+use tokio::task::JoinSet;
 
 pub use self::service::Service;
 pub use self::settings::{JobSettings, JobTable};
@@ -41,6 +42,8 @@ pub struct Jobs {
     /// The ids of the jobs that this node is running.
     running: watch::Sender<HashSet<String>>,
     stopping: watch::Sender<bool>,
+    /// The dispatcher and the sweeper.
+    tasks: Mutex<JoinSet<()>>,
 }
 
 impl Jobs {
@@ -56,6 +59,7 @@ impl Jobs {
             store: OnceCell::new(),
             running: Default::default(),
             stopping: Default::default(),
+            tasks: Mutex::default(),
         });
         if jobs.location.as_ref().is_some_and(|at| !matches!(at, Location::Sqlite(path) if !path.exists())) {
             tokio::spawn(jobs.clone().open_soon());
@@ -76,8 +80,8 @@ impl Jobs {
             let location = self.location.clone().map_or_else(|| self.temporary_location(), Ok)?;
             let store = Arc::new(Store::open(&location, self.settings.rules.clone()).await?);
             tracing::info!(database = %location, "jobs are open");
-            tokio::spawn(dispatch::run(self.clone(), store.clone()));
-            tokio::spawn(self.clone().sweep(store.clone()));
+            lock(&self.tasks).spawn(dispatch::run(self.clone(), store.clone()));
+            lock(&self.tasks).spawn(self.clone().sweep(store.clone()));
             Ok(store)
         };
         self.store.get_or_try_init(open).await
@@ -101,12 +105,12 @@ impl Jobs {
             let rescued = store.rescue(|id| self.running.borrow().contains(id)).await;
             let rescued = rescued.map(|jobs| jobs.iter().for_each(metrics::note));
             let counted = store.census().await.map(metrics::set_census);
-            if let Err(error) = expired.and(rescued).and(counted)
-                && !*self.stopping.borrow()
-            {
+            if let Err(error) = expired.and(rescued).and(counted) {
                 metrics::note_failure(&error);
             }
-            tokio::time::sleep(period).await;
+            if tokio::time::timeout(period, self.stopped()).await.is_ok() {
+                return;
+            }
         }
     }
 
@@ -123,9 +127,11 @@ impl Jobs {
         let _ = self.stopping.subscribe().wait_for(|&stopping| stopping).await;
     }
 
-    /// Hands back the jobs that are running, and sends watchers elsewhere.
+    /// Hands back the jobs that are running, and sends watchers elsewhere. The drain must have closed.
     pub async fn shut_down(&self) {
         self.stopping.send_replace(true);
+        let mut tasks = std::mem::take(&mut *lock(&self.tasks));
+        while tasks.join_next().await.is_some() {}
         let _ = self.running.subscribe().wait_for(HashSet::is_empty).await;
         // Closing folds SQLite's log into its file.
         if let Some(store) = self.store.get() {

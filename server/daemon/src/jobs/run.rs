@@ -116,9 +116,17 @@ impl<'a> Run<'a> {
 
     async fn fill(&self, index: usize, buffer: &JobBuffer, start: u64) -> Result<(), Error> {
         let Attempt { store, lease, seat, .. } = self.attempt;
-        for (offset, chunk) in (0..buffer.bytes).step_by(CHUNK_BYTES).zip(0..) {
-            let data = patiently(|| store.input(lease, index, chunk)).await?;
-            seat.call(v1::MemcpyToDeviceRequest { address: start + offset, data, ..Default::default() }).await?;
+        let chunks = buffer.bytes.div_ceil(CHUNK_BYTES as u64);
+        let read = |chunk| patiently(move || store.input(lease, index, chunk));
+        let mut next = if chunks > 0 { Some(read(0).await?) } else { None };
+        let mut chunk = 0;
+        // The database finds each chunk while the engine takes the one before.
+        while let Some(data) = next {
+            let address = start + chunk * CHUNK_BYTES as u64;
+            chunk += 1;
+            let following = async { if chunk < chunks { read(chunk).await.map(Some) } else { Ok(None) } };
+            let copy = seat.call(v1::MemcpyToDeviceRequest { address, data, ..Default::default() });
+            (next, _) = tokio::try_join!(following, copy)?;
         }
         Ok(())
     }

@@ -43,7 +43,7 @@ impl Service {
     }
 }
 
-/// Counts a large answer with the tenant's requests, so that one who reads nothing cannot fill the daemon's memory.
+/// Room to put an answer together, which may wait for the database. The gate counts it only once it has been encoded.
 fn answer_room<T>(request: &Request<T>) -> Result<Charge, Error> {
     Charge::take(ANSWER_BYTES, [&Caller::of(request)?.tenant.request_bytes])
 }

@@ -5,7 +5,7 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 use simgpu::{Client, CudaCode, JobFilter, JobState, Op, Options};
-use simgpu_server_tests::{Daemon, eventually};
+use simgpu_server_tests::{Daemon, eventually, fill_disk};
 
 use crate::postgres::{PASSWORD, Postgres};
 use crate::{Site, append, check_appended, endless, job, signal, submit, until};
@@ -58,6 +58,47 @@ fn a_job_is_run_again_after_a_death_but_not_for_ever() {
     }
     let error = client.wait_for_job(&id).wait().unwrap_err();
     assert!(error.message.starts_with("attempt 3 was the last"), "{error}");
+}
+
+#[test]
+fn a_full_disk_refuses_new_jobs_and_loses_no_old_one() {
+    let Some((daemon, disk)) = Daemon::on_small_disk(80) else { return };
+    let client = Client::connect(Options::new(daemon.address.parse().unwrap())).wait().unwrap();
+    let (done, running) = (submit(&client, &append(1)), submit(&client, &endless()));
+    check_appended(&client, &done, 1);
+    until(&client, &running, JobState::Running);
+
+    let ballast = fill_disk(&disk);
+    for refusal in [client.submit_job(&append(2)).wait().unwrap_err(), client.cancel_job(&running).wait().unwrap_err()]
+    {
+        assert!(refusal.message.contains("the disk that holds the jobs is full"), "{refusal}");
+    }
+    check_appended(&client, &done, 1);
+    std::fs::remove_file(ballast).unwrap();
+    check_appended(&client, &submit(&client, &append(3)), 3);
+    assert_eq!(job(&client, &running).state(), JobState::Running);
+    assert_eq!(client.list_jobs(JobFilter::default()).wait().unwrap().len(), 3);
+}
+
+#[test]
+fn on_postgres_over_tls_the_server_must_be_the_one_that_is_trusted() {
+    let (database, port, certificate) = Postgres::start_with_tls();
+    let impostor = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap().cert.pem();
+    let list = |trusted: &str, mode: &str| {
+        let url = format!("postgres://simgpu:{PASSWORD}@localhost:{port}/postgres?sslmode={mode}");
+        let authority = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&authority, trusted).unwrap();
+        let site = Site::new(&format!("[jobs]\ndatabase = '{url}&sslrootcert={}'", authority.path().display()));
+        let (_daemon, client) = (site.start(), site.client());
+        client.list_jobs(JobFilter::default()).wait().map(|_| check_appended(&client, &submit(&client, &append(4)), 4))
+    };
+    list(&certificate, "verify-full").unwrap();
+    for (trusted, mode, why) in [(&impostor, "verify-full", "certificate"), (&certificate, "disable", "no encryption")]
+    {
+        let refusal = list(trusted, mode).unwrap_err();
+        assert!(refusal.code() == CudaCode::InitializationError && refusal.message.contains(why), "{refusal}");
+    }
+    drop(database);
 }
 
 #[test]
