@@ -39,6 +39,7 @@ pub use code::CudaCode;
 pub use commands::Call;
 pub use occupancy::occupancy;
 pub use prost::bytes::Bytes;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use v1::Error;
 
 /// The generated messages and, with the `grpc` feature, `gpu_service_client` and `gpu_service_server`.
@@ -143,4 +144,11 @@ pub fn device_index(device: u32, devices: usize) -> Result<usize, Error> {
 /// Takes a lock whose value is consistent between statements, so that one thread's panic need not spread to others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Lets this process have as many descriptors as it may, since each session takes a few.
+pub fn raise_descriptor_limit() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    // Up to the hard limit it needs no privilege. If it fails even so, the calls that lack a descriptor say so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 }

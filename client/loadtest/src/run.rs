@@ -6,7 +6,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Resource, Rlimit};
 use simgpu_proto::lock;
 
 use crate::client::{Clock, Schedule, Team};
@@ -36,9 +35,7 @@ pub fn run(
     target: &Target,
     mut progress: impl FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<Report> {
-    // Each session takes a few descriptors.
-    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    simgpu_proto::raise_descriptor_limit();
     let (clock, mut teams, mut first_tenant) = (Arc::<Clock>::default(), Vec::new(), 0);
     for group in scenario.groups() {
         let (tally, timeout) = (Mutex::new(Tally::new(group.clients, group.tenants)), scenario.timeout.0);

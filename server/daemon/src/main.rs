@@ -11,7 +11,6 @@ mod config;
 mod drain;
 mod host;
 mod jobs;
-mod listen;
 mod log;
 mod meter;
 mod metrics;
@@ -22,6 +21,7 @@ mod service;
 mod session;
 mod sessions;
 mod tenant;
+mod transport;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,7 +29,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
-use rustix::process::{Resource, Rlimit};
 use simgpu_proto::{READY_PREFIX, lock};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -39,9 +38,9 @@ use crate::admin::Admin;
 use crate::config::{Command, Flags, Settings, cores};
 use crate::drain::{Stop, StopRequests};
 use crate::jobs::Jobs;
-use crate::listen::Endpoints;
 use crate::pools::Pools;
 use crate::sessions::Sessions;
+use crate::transport::{Endpoints, Server};
 
 /// How long the daemon waits, as it stops, for clients to be told and children to end.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -81,9 +80,7 @@ fn start(settings: Settings) -> anyhow::Result<()> {
     let endpoints = Endpoints::new(&settings)?;
     let access = Access::new(&settings, endpoints.exposed())?;
     log::start(&settings);
-    // Each session takes a few descriptors.
-    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    simgpu_proto::raise_descriptor_limit();
 
     keep_freed_buffers();
 
@@ -122,6 +119,7 @@ async fn serve(settings: Settings, endpoints: Endpoints, access: Access) -> anyh
     let mut requests = StopRequests::new(settings.private)?;
 
     let (stop, stopping) = watch::channel(());
+    let server = Server::new(routes, sessions.facilities.host.clone(), stopping);
     let (mut servers, mut extras) = (JoinSet::new(), JoinSet::new());
     if let Some(address) = settings.metrics {
         let listener = tokio::net::TcpListener::bind(address).await;
@@ -131,7 +129,7 @@ async fn serve(settings: Settings, endpoints: Endpoints, access: Access) -> anyh
     }
     for listener in listeners {
         writeln!(io::stdout(), "{READY_PREFIX}{listener}").context("cannot write to stdout")?;
-        servers.spawn(listener.serve(routes.clone(), stopping.clone()));
+        servers.spawn(listener.serve(server.clone()));
     }
     let pools: Vec<_> = sessions.pools.all().map(|pool| format!("{}: {}", pool.name, pool.cards())).collect();
     tracing::info!(node = sessions.node, pools = pools.join("; "), "ready");
@@ -146,8 +144,8 @@ async fn serve(settings: Settings, endpoints: Endpoints, access: Access) -> anyh
     };
     let served = tokio::select! {
         () = stopped => Ok(()),
-        Some(ended) = servers.join_next() => ended?,
-        Some(ended) = extras.join_next() => ended?,
+        Some(Err(panic)) = servers.join_next() => Err(panic.into()),
+        Some(Err(panic)) = extras.join_next() => Err(panic.into()),
     };
     tracing::info!("stopping");
     sessions.drain.close();

@@ -4,7 +4,7 @@
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -13,6 +13,9 @@ use axum::extract::State;
 use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use prometheus::{
     CounterVec, GaugeVec, Histogram, IntCounter, IntCounterVec, Opts, Registry, TEXT_FORMAT, TextEncoder,
 };
@@ -21,10 +24,14 @@ use simgpu_proto::v1::{Command, GetStatusResponse};
 use simgpu_proto::wire::MAX_COPY_BYTES;
 use tokio::net::TcpListener;
 
+use crate::access::Lobby;
 use crate::admin::Admin;
 use crate::drain::Phase;
+use crate::transport::ACCEPT_PAUSE;
 
 const READY_TIMEOUT: Duration = Duration::from_secs(5);
+const SCRAPE_TIME: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     prometheus::register_int_counter_vec!(name, help, labels).expect("a metric is well formed, and made once")
@@ -70,7 +77,7 @@ pub fn count(commands: &[Command]) {
     COUNTERS.iter().zip(counts).filter(|(_, count)| *count > 0).for_each(|(counter, count)| counter.inc_by(count));
 }
 
-pub async fn serve(listener: TcpListener, admin: Admin) -> anyhow::Result<()> {
+pub async fn serve(listener: TcpListener, admin: Admin) {
     let metrics = |State(admin): State<Admin>| async move {
         let text = render(&admin.status(None)).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
         text.map(|text| ([(CONTENT_TYPE, TEXT_FORMAT)], text))
@@ -81,8 +88,25 @@ pub async fn serve(listener: TcpListener, admin: Admin) -> anyhow::Result<()> {
             Phase::Leaving | Phase::Closed => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
         }
     };
-    let routes = Router::new().route("/metrics", get(metrics)).route("/ready", get(ready));
-    Ok(axum::serve(listener, routes.with_state(admin)).await?)
+    let routes = Router::new().route("/metrics", get(metrics)).route("/ready", get(ready)).with_state(admin);
+    // Anybody may connect, so each has one request, a short time, and a place that it can lose.
+    let lobby = Arc::<Lobby>::default();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            lobby.clear();
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let (place, dismissed) = lobby.enter().await;
+        let serving = http1::Builder::new()
+            .keep_alive(false)
+            .max_buf_size(MAX_REQUEST_BYTES)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(SCRAPE_TIME, futures_util::future::select(serving, dismissed)).await;
+            drop(place);
+        });
+    }
 }
 
 /// Asks another process, so that an image needs no HTTP client.

@@ -125,7 +125,9 @@ macro_rules! implement_service {
             type AttachStream = Responses;
 
             async fn attach(&self, request: Request<Streaming<v1::AttachRequest>>) -> Answer<Responses> {
-                Ok(Response::new(attach::start(self.0.visit(&request)?, request.into_inner()).await?))
+                let session = self.0.visit(&request)?;
+                request.extensions().get().into_iter().for_each(|inbox| session.answer_for(inbox));
+                Ok(Response::new(attach::start(session, request.into_inner()).await?))
             }
 
             async fn acknowledge(&self, request: Request<v1::AcknowledgeRequest>) -> Answer<v1::AcknowledgeResponse> {

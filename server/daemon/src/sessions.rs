@@ -69,7 +69,6 @@ impl Sessions {
             resume_seconds: settings.resume_grace.as_secs_f64(),
             ..Default::default()
         };
-        let full = |_| CudaCode::DevicesUnavailable.error(format!("the server has {MAX_SESSIONS} sessions; try later"));
         let sessions = Arc::new(Self {
             node: settings.node.to_string(),
             behind_proxy: settings.tls_proxy,
@@ -78,7 +77,7 @@ impl Sessions {
             drain: Drain::default(),
             facilities: Arc::new(facilities),
             terms,
-            room: Meter::new(MAX_SESSIONS, full),
+            room: access::limit(MAX_SESSIONS, "the server", "sessions"),
             known: Mutex::default(),
             living: watch::Sender::new(0),
             opened: AtomicU64::new(0),
@@ -216,7 +215,7 @@ impl Sessions {
             while let Some((excess, session)) = sessions.pop().filter(|_| host.is_overrun()) {
                 let why = format!(
                     "the server is out of host memory, and ended this session, which took {} beyond its allocations: \
-                     for local memory, queued work, unread answers, managed memory or compiling",
+                     for local memory, queued work, unread commands and answers, managed memory or compiling",
                     Size(excess)
                 );
                 session.end(Error { sticky: true, ..CudaCode::MemoryAllocation.error(why) });

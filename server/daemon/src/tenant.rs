@@ -16,6 +16,9 @@ use crate::{lock, metrics};
 /// The most of one tenant's calls in progress, and the most bytes of their requests in the daemon's memory.
 const MAX_CALLS: u64 = 16384;
 const MAX_REQUEST_BYTES: u64 = 1 << 30;
+/// A tenant may have a connection for each session of its quota, this many more, and never half of the server's.
+const SPARE_CONNECTIONS: u64 = 256;
+const MAX_CONNECTIONS: u64 = 8000;
 
 pub struct Tenant {
     pub name: String,
@@ -27,6 +30,7 @@ pub struct Tenant {
     pub sessions: Arc<Meter>,
     pub device_memory: Arc<Meter>,
     pub compiled_code: Arc<Meter>,
+    pub connections: Arc<Meter>,
     pub calls: Arc<Meter>,
     pub request_bytes: Arc<Meter>,
 }
@@ -49,6 +53,7 @@ impl Tenant {
         let (busy, memory) = (CudaCode::DevicesUnavailable, CudaCode::MemoryAllocation);
         let (count, bytes) = (QuotaUnit::Unspecified, QuotaUnit::Bytes);
         let request_bytes = (host_memory / 16).clamp(256 << 20, MAX_REQUEST_BYTES);
+        let connections = quotas.sessions.saturating_add(SPARE_CONNECTIONS).min(MAX_CONNECTIONS);
         Self {
             name: name.to_owned(),
             quotas,
@@ -57,6 +62,7 @@ impl Tenant {
             sessions: meter("sessions", quotas.sessions, busy, count, "close one, or ask for a larger quota"),
             device_memory: meter("device_memory", quotas.device_memory, memory, bytes, "free some, or ask for more"),
             compiled_code: meter("compiled_code", quotas.compiled_code, memory, bytes, "unload a module"),
+            connections: meter("connections", connections, busy, count, "close some, or share one"),
             calls: meter("calls", MAX_CALLS, busy, count, "make fewer at once"),
             request_bytes: meter("request_bytes", request_bytes, busy, bytes, "send less at once"),
         }

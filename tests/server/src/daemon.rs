@@ -1,7 +1,7 @@
 //! A daemon of a test's own.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -17,6 +17,10 @@ pub fn program(name: &str) -> PathBuf {
     path
 }
 
+fn simgpud() -> Command {
+    Command::new(program("simgpud"))
+}
+
 /// Stops when dropped, or when the test's process ends.
 pub struct Daemon {
     pub address: String,
@@ -28,7 +32,35 @@ pub struct Daemon {
 impl Daemon {
     /// It has a socket and a cache of its own, unless `arguments` say otherwise.
     pub fn start(arguments: &[&str]) -> Self {
-        Self::start_in(tempfile::tempdir().unwrap(), &[&["--private"], arguments].concat())
+        Self::start_with(simgpud(), arguments)
+    }
+
+    /// `command` runs a `simgpud` with the arguments that are added to it.
+    pub fn start_with(command: Command, arguments: &[&str]) -> Self {
+        Self::start_in(command, tempfile::tempdir().unwrap(), &[&["--private"], arguments].concat())
+    }
+
+    /// With a disk of its own for its cache, its jobs and its log, and the path of that. `None` where the kernel will
+    /// not let this user mount one.
+    pub fn on_small_disk(mebibytes: u32) -> Option<(Self, PathBuf)> {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = folder.path().join("disk");
+        fs::create_dir(&disk).unwrap();
+        let mounting = |then: &str| {
+            let mut command = Command::new("unshare");
+            let script = format!("mount -t tmpfs -o size={mebibytes}m none \"$0\" && {then}");
+            command.args(["--user", "--map-root-user", "--mount", "sh", "-c", &script]).arg(&disk);
+            command
+        };
+        if !mounting("true").status().unwrap().success() {
+            eprintln!("NOT TESTED: a full disk, which needs user namespaces");
+            return None;
+        }
+        let (mut command, path) = (mounting("exec \"$@\" 2>\"$0/log\""), disk.to_str().unwrap());
+        command.arg(program("simgpud"));
+        let daemon = Self::start_in(command, folder, &["--private", "--cache-dir", path, "--data-dir", path]);
+        let from_outside = format!("/proc/{}/root{path}", daemon.process.id());
+        Some((daemon, from_outside.into()))
     }
 
     /// As `simgpud` is by default: on loopback, with no tokens, for every user of the machine.
@@ -36,7 +68,7 @@ impl Daemon {
         let folder = tempfile::tempdir().unwrap();
         let data = folder.path().to_str().unwrap().to_owned();
         let own = ["--listen", "127.0.0.1:0", "--data-dir", &data, "--log-format", "text"];
-        Self::start_in(folder, &[&own, arguments].concat())
+        Self::start_in(simgpud(), folder, &[&own, arguments].concat())
     }
 
     /// It listens on loopback, needs [tokens](Self::token), and keeps its data in its folder.
@@ -47,11 +79,10 @@ impl Daemon {
         fs::write(&config, format!("format = 1\ndata_dir = '.'\n{settings}")).unwrap();
         fs::write(folder.path().join("tokens.toml"), "format = 1").unwrap();
         let own = ["--private", "--config", config.to_str().unwrap(), "--listen", "127.0.0.1:0"];
-        Self::start_in(folder, &[&own, arguments].concat())
+        Self::start_in(simgpud(), folder, &[&own, arguments].concat())
     }
 
-    fn start_in(folder: TempDir, arguments: &[&str]) -> Self {
-        let mut command = Command::new(program("simgpud"));
+    fn start_in(mut command: Command, folder: TempDir, arguments: &[&str]) -> Self {
         command.args(["--log", "debug"]).args(arguments).env("SIMGPU_CACHE_DIR", folder.path());
         if !arguments.contains(&"--listen") {
             command.arg("--listen").arg(format!("unix:{}/socket", folder.path().display()));
@@ -75,7 +106,7 @@ impl Daemon {
 
     /// What `simgpud token ARGUMENTS` prints.
     pub fn manage_tokens(&self, arguments: &[&str]) -> String {
-        let mut command = Command::new(program("simgpud"));
+        let mut command = simgpud();
         let output = command.arg("token").args(arguments).arg("--data-dir").arg(self.folder.path()).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
@@ -106,6 +137,14 @@ impl Daemon {
         let marker = format!("{kind} started process=");
         self.log().lines().filter_map(|line| line.split_once(&marker)?.1.parse().ok()).collect()
     }
+}
+
+/// Writes a file until its disk is full, and gives its path.
+pub fn fill_disk(folder: &Path) -> PathBuf {
+    let path = folder.join("ballast");
+    let error = io::copy(&mut io::repeat(0), &mut File::create(&path).unwrap()).unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::StorageFull);
+    path
 }
 
 fn read_log(folder: &Path) -> String {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use simgpu_proto::{CudaCode, Error};
 
 pub use client::{Client, Connection, KEY, Pending};
-pub use daemon::{Daemon, program};
+pub use daemon::{Daemon, fill_disk, program};
 pub use load::{Load, Shape, cpu_time, race};
 
 /// Only a test that has already failed waits this long.
@@ -31,6 +31,7 @@ pub fn assert_fails<T: Debug>(result: Result<T, Error>, code: CudaCode, words: &
 }
 
 /// Waits for something that another process does.
+#[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {

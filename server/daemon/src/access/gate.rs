@@ -19,9 +19,12 @@ use tower::Service;
 use super::{Access, Peer};
 use crate::lock;
 use crate::meter::{Charge, Meter};
+use crate::transport::Inbox;
 
 /// Each gRPC message follows a flag and a big-endian length.
 const PREFIX_BYTES: usize = 5;
+/// tonic keeps a buffer as large as a stream's largest message. This much of it is in what every session is charged.
+const FREE_BUFFER_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub struct Gate<S> {
@@ -48,7 +51,7 @@ where
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let call = self.admit(request).map(|request| {
             let Metered { held, session_stream, .. } = request.body();
-            (held.clone(), *session_stream, self.service.call(request))
+            (held.clone(), session_stream.is_some(), self.service.call(request))
         });
         Box::pin(async move {
             match call {
@@ -68,21 +71,23 @@ where
 impl<S> Gate<S> {
     fn admit(&self, mut request: Request<Body>) -> Result<Request<Metered>, Error> {
         let authorization = request.headers().get(http::header::AUTHORIZATION);
-        let caller = self.access.identify(authorization, &Peer::of(request.extensions()))?;
+        let peer: &Arc<Peer> = request.extensions().get().expect("the transport names the peer");
+        let caller = self.access.identify(authorization, peer)?;
+        self.access.count_connection(peer, &caller.tenant)?;
         let held = Held {
             _call: Charge::take(1, [&caller.tenant.calls])?,
             message: Mutex::new(Charge::on([&caller.tenant.request_bytes])),
             meter: caller.tenant.request_bytes.clone(),
         };
         request.extensions_mut().insert(caller);
-        let session_stream = request.uri().path().ends_with("/Attach");
+        let session_stream = request.extensions().get().filter(|_| request.uri().path().ends_with("/Attach")).cloned();
         Ok(request.map(|body| Metered { body, held: held.into(), session_stream, prefix: Vec::new(), unread: 0 }))
     }
 }
 
 struct Held {
     _call: Charge,
-    /// The size of the latest message.
+    /// The size of the messages that the service has.
     message: Mutex<Charge>,
     meter: Arc<Meter>,
 }
@@ -134,8 +139,8 @@ impl http_body::Body for Answer {
 pub struct Metered {
     body: Body,
     held: Arc<Held>,
-    /// Its reader is done with a message by the time it asks for more.
-    session_stream: bool,
+    /// The reader of a session's stream is done with a message by the time it asks for more. Others keep their first.
+    session_stream: Option<Arc<Inbox>>,
     prefix: Vec<u8>,
     /// What is still to come of the present message.
     unread: usize,
@@ -152,10 +157,13 @@ impl Metered {
             let [_, a, b, c, d] = self.prefix[..] else { return Ok(()) };
             self.prefix.clear();
             (self.unread, bytes) = (u32::from_be_bytes([a, b, c, d]) as usize, rest);
-            let mut message = lock(&self.held.message);
-            message.set(0);
             // The codec refuses a larger one, and says why.
-            message.grow(self.unread.min(MAX_MESSAGE_BYTES) as u64)?;
+            let (mut message, length) = (lock(&self.held.message), self.unread.min(MAX_MESSAGE_BYTES) as u64);
+            if let Some(inbox) = &self.session_stream {
+                message.set(0);
+                inbox.note_buffer(length.saturating_sub(FREE_BUFFER_BYTES));
+            }
+            message.grow(length)?;
         }
     }
 }
@@ -165,7 +173,7 @@ impl http_body::Body for Metered {
     type Error = Status;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        if self.session_stream && self.unread == 0 {
+        if self.session_stream.is_some() && self.unread == 0 {
             lock(&self.held.message).set(0);
         }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));

@@ -1,6 +1,7 @@
 //! Who is calling: the tenant of a token or, where there are no tokens, a user of this machine.
 
 mod gate;
+mod lobby;
 mod manage;
 mod peer;
 mod tokens;
@@ -13,12 +14,17 @@ use simgpu_proto::{CudaCode, Error};
 use tonic::Code;
 
 pub use self::gate::Gate;
+pub use self::lobby::Lobby;
 pub use self::manage::TokenCommand;
-pub use self::peer::{Connection, Peer};
+pub use self::peer::Peer;
 use self::tokens::Tokens;
 use crate::config::Settings;
+use crate::meter::{Charge, Meter};
 use crate::metrics;
 use crate::tenant::{self, Tenant, Tenants};
+
+/// Of all tenants together.
+const MAX_CONNECTIONS: u64 = 16384;
 
 #[derive(Clone)]
 pub struct Caller {
@@ -49,6 +55,7 @@ impl Caller {
 pub struct Access {
     pub tenants: Tenants,
     pub tokens: Tokens,
+    connections: Arc<Meter>,
     private: bool,
     /// Then the user at the other end of a socket is only the proxy's.
     behind_proxy: bool,
@@ -70,7 +77,8 @@ impl Access {
              --tls-proxy if a proxy provides TLS"
         );
         let tenants = Tenants::new(settings.quotas.clone());
-        Ok(Self { tenants, tokens, private: settings.private, behind_proxy: settings.tls_proxy })
+        let connections = limit(MAX_CONNECTIONS, "the server", "connections");
+        Ok(Self { tenants, tokens, connections, private: settings.private, behind_proxy: settings.tls_proxy })
     }
 
     /// For a call that goes on long after it was let in.
@@ -81,6 +89,14 @@ impl Access {
             }
             _ => Ok(()),
         }
+    }
+
+    /// A connection counts against the first tenant to use it, unless it is a proxy's.
+    fn count_connection(&self, peer: &Peer, tenant: &Tenant) -> Result<(), Error> {
+        peer.admit(|| match self.behind_proxy {
+            true => Charge::take(1, [&self.connections]),
+            false => Charge::take(1, [&tenant.connections, &self.connections]),
+        })
     }
 
     fn identify(&self, authorization: Option<&HeaderValue>, peer: &Peer) -> Result<Caller, Error> {
@@ -116,4 +132,13 @@ impl Access {
 pub fn refusal(why: &str) -> Error {
     metrics::REFUSALS.with_label_values(&["unauthenticated"]).inc();
     Error { grpc_code: Code::Unauthenticated.into(), ..CudaCode::NotPermitted.error(why) }
+}
+
+/// Counts `things` of which `whose` may have `most` at once.
+pub fn limit(most: u64, whose: &'static str, things: &'static str) -> Arc<Meter> {
+    Meter::new(most, move |_| {
+        metrics::REFUSALS.with_label_values(&["limit"]).inc();
+        let why = format!("{whose} has {most} {things}, which is its limit; try later");
+        Error { grpc_code: Code::ResourceExhausted.into(), ..CudaCode::DevicesUnavailable.error(why) }
+    })
 }

@@ -1,42 +1,72 @@
 //! The other end of a connection.
 
-use std::io::{self, IoSlice};
 use std::net::{IpAddr, SocketAddr};
-use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::sync::{Mutex, OnceLock};
 
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-use tonic::transport::server::{Connected, TlsConnectInfo, UdsConnectInfo};
+use simgpu_proto::Error;
+use tokio::net::{TcpStream, UnixStream};
 
-pub enum Peer {
+use super::lobby::Place;
+use crate::lock;
+use crate::meter::Charge;
+
+pub struct Peer {
+    socket: Socket,
+    standing: Mutex<Standing>,
+}
+
+enum Socket {
     Unix { user: Option<u32> },
     Tcp { ends: Option<[SocketAddr; 2]>, user: OnceLock<Option<u32>> },
 }
 
+enum Standing {
+    /// None of its calls has passed the gate.
+    Stranger {
+        _place: Option<Place>,
+    },
+    Tenant {
+        _connection: Charge,
+    },
+}
+
 impl Peer {
-    pub fn of(request: &http::Extensions) -> Arc<Self> {
-        let tcp = request.get().or_else(|| request.get::<TlsConnectInfo<Arc<Self>>>().map(TlsConnectInfo::get_ref));
-        tcp.cloned().unwrap_or_else(|| {
-            let credentials = request.get::<UdsConnectInfo>().and_then(|connection| connection.peer_cred);
-            Arc::new(Self::Unix { user: credentials.map(|credentials| credentials.uid()) })
-        })
+    pub fn unix(stream: &UnixStream) -> Self {
+        let socket = Socket::Unix { user: stream.peer_cred().ok().map(|credentials| credentials.uid()) };
+        Self { socket, standing: Mutex::new(Standing::Stranger { _place: None }) }
     }
 
-    pub fn unix_user(&self) -> Option<u32> {
-        match self {
-            Self::Unix { user } => *user,
-            Self::Tcp { .. } => None,
+    pub fn tcp(stream: &TcpStream, place: Place) -> Self {
+        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok()).map(Into::into);
+        let socket = Socket::Tcp { ends, user: OnceLock::new() };
+        Self { socket, standing: Mutex::new(Standing::Stranger { _place: Some(place) }) }
+    }
+
+    pub fn is_tenant(&self) -> bool {
+        matches!(*lock(&self.standing), Standing::Tenant { .. })
+    }
+
+    /// Makes it a tenant's connection, unless it is one.
+    pub(super) fn admit(&self, charge: impl FnOnce() -> Result<Charge, Error>) -> Result<(), Error> {
+        if let stranger @ Standing::Stranger { .. } = &mut *lock(&self.standing) {
+            *stranger = Standing::Tenant { _connection: charge()? };
+        }
+        Ok(())
+    }
+
+    pub(super) fn unix_user(&self) -> Option<u32> {
+        match self.socket {
+            Socket::Unix { user } => user,
+            Socket::Tcp { .. } => None,
         }
     }
 
     /// Its user, if it is on this machine and the kernel tells.
-    pub fn user(&self) -> Option<u32> {
-        match self {
-            Self::Unix { user } => *user,
-            Self::Tcp { ends, user } => *user.get_or_init(|| socket_owner((*ends)?)),
+    pub(super) fn user(&self) -> Option<u32> {
+        match &self.socket {
+            Socket::Unix { user } => *user,
+            Socket::Tcp { ends, user } => *user.get_or_init(|| socket_owner((*ends)?)),
         }
     }
 }
@@ -77,50 +107,6 @@ fn socket_owner([from, to]: [SocketAddr; 2]) -> Option<u32> {
     // A socket that has been closed reads as root's.
     let found = answer[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes() && answer[STATE_AT] == ESTABLISHED;
     answer[USER_AT..].first_chunk().filter(|_| found).copied().map(u32::from_ne_bytes)
-}
-
-/// A TCP connection whose requests share one [`Peer`], so that its user is looked up once.
-pub struct Connection(pub TcpStream);
-
-impl Connected for Connection {
-    type ConnectInfo = Arc<Peer>;
-
-    fn connect_info(&self) -> Arc<Peer> {
-        let ends = self.0.peer_addr().ok().zip(self.0.local_addr().ok());
-        Arc::new(Peer::Tcp { ends: ends.map(Into::into), user: OnceLock::new() })
-    }
-}
-
-impl AsyncRead for Connection {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for Connection {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, parts)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
-    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
@@ -40,7 +40,8 @@ impl Cache {
 
     /// A file is a checksum and then the contents. The checksum covers the key, so a renamed file is refused.
     pub fn get(&self, key: Hash) -> Option<Bytes> {
-        let file = File::open(self.path(key)).ok()?;
+        // Opening a pipe would otherwise wait for a writer.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(self.path(key)).ok()?;
         let mut bytes = Vec::new();
         (&file).take(self.limit_bytes).read_to_end(&mut bytes).ok()?;
         let (checksum, contents) = bytes.split_first_chunk::<OUT_LEN>()?;

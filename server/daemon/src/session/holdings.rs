@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use simgpu_ipc::engine::Grant;
 use simgpu_proto::{Error, v1};
@@ -13,6 +13,7 @@ use crate::lock;
 use crate::meter::Charge;
 use crate::pools::{Seat, Share};
 use crate::tenant::Tenant;
+use crate::transport::Inbox;
 
 /// The [`Grant::device`] of pinned memory, which takes nothing from a card.
 const PINNED: u32 = u32::MAX;
@@ -37,6 +38,8 @@ pub struct Holdings {
     pinned: Charge,
     /// What its processes have been seen to take beyond the rest.
     excess: Excess,
+    /// Those of its streams.
+    inboxes: Vec<Weak<Inbox>>,
     /// What the engine shares with the client, if anything.
     pub shared_file: Option<OwnedFd>,
     /// Last, so that the next session on an exclusive device finds all else given back.
@@ -59,6 +62,7 @@ impl Holdings {
             _admission: admission,
             pinned: Charge::on([&tenant.device_memory, &host.memory]),
             excess: Excess::new(host),
+            inboxes: Vec::new(),
             shared_file,
             shares: seats.into_iter().map(|seat| Share::new(seat, &tenant.device_memory, &host.memory)).collect(),
         }
@@ -148,7 +152,25 @@ impl Session {
         }
     }
 
+    /// Makes what a stream holds count as this session's.
+    pub fn answer_for(&self, inbox: &Arc<Inbox>) {
+        if let Some(Holdings { inboxes, .. }) = &mut *lock(&self.holdings) {
+            inboxes.retain(|inbox| inbox.strong_count() > 0);
+            inboxes.push(Arc::downgrade(inbox));
+        }
+    }
+
     pub fn excess_bytes(&self) -> u64 {
-        self.with_holdings(|holdings| Ok(holdings.excess.bytes())).unwrap_or(0) + self.mailbox.held_bytes()
+        let own = |holdings: &mut Holdings| {
+            let unread = holdings.inboxes.iter().filter_map(Weak::upgrade).map(|inbox| inbox.held_bytes());
+            Ok(holdings.excess.bytes() + unread.sum::<u64>())
+        };
+        self.with_holdings(own).unwrap_or(0) + self.mailbox.held_bytes()
+    }
+
+    /// Its streams are emptied now, and not when their tasks next run, so that no other session is ended for it.
+    pub(super) fn give_up_holdings(&self) {
+        let Some(holdings) = lock(&self.holdings).take() else { return };
+        holdings.inboxes.iter().filter_map(Weak::upgrade).for_each(|inbox| inbox.discard());
     }
 }

@@ -188,7 +188,7 @@ impl Session {
             if reason.sticky {
                 metrics::SESSIONS_FAILED.with_label_values(&[&reason.cuda_name]).inc();
             }
-            lock(&self.holdings).take();
+            self.give_up_holdings();
             self.backlog.iter().for_each(Backlog::close);
             self.mailbox.close();
             self.modules.clear();

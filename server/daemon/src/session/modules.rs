@@ -79,6 +79,8 @@ impl Session {
         let bytes = images.iter().map(|image| (image.len() + size_of::<Bytes>()) as u64).sum::<u64>();
         let meters = [&self.modules.budget, &self.tenant.compiled_code, &self.facilities.host.memory];
         let charge = Charge::take(OVERHEAD_BYTES + bytes, meters)?;
+        // A slice would keep all of its message alive.
+        let images = images.iter().map(|image| Bytes::copy_from_slice(image)).collect();
         Ok(Upload { device: request.device, images, charge })
     }
 

@@ -56,3 +56,12 @@ fn unknown(kind: &str, handle: u64) -> Error {
     CudaCode::InvalidResourceHandle
         .error(format!("this session has no {kind} {handle}; it may have been destroyed, or its device reset"))
 }
+
+#[test]
+fn handles_are_refused_past_the_limit_until_one_is_destroyed() {
+    let mut events = Handles::new("event");
+    let last = (0..MAX_HANDLES).fold(0, |_, _| events.add(0, 0, || ()).unwrap());
+    assert_eq!(events.add(0, 0, || ()).unwrap_err().message, "a session may hold 1048576 events; destroy some");
+    events.remove(last).unwrap();
+    assert!(events.add(0, 0, || ()).unwrap() > last);
+}

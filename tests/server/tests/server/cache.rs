@@ -1,12 +1,15 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
-use simgpu_proto::v1::{LaunchRequest, LoadModuleRequest};
-use simgpu_server_tests::{Daemon, eventually};
+use simgpu_proto::CudaCode;
+use simgpu_proto::v1::{LaunchRequest, LoadModuleRequest, SynchronizeDeviceRequest};
+use simgpu_server_tests::{Daemon, cpu_time, eventually, fill_disk};
 
-use crate::{signal, status};
+use crate::{assert_fails, assert_serves, signal, status};
 
 /// Runs a kernel on a new daemon, and returns how many compile processes that took.
 fn run(cache: &Path, arguments: &[&str]) -> usize {
@@ -43,6 +46,62 @@ fn a_warm_cache_needs_no_compiler_and_a_damaged_one_mends() {
     assert_eq!(run(cache, &["--cache-mib", "0"]), 1);
     // A folder that cannot be made costs only time.
     assert_eq!(run(&files(cache)[0], &[]), 1);
+}
+
+#[test]
+fn a_foreign_file_in_the_cache_is_a_miss() {
+    let [folder, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let cache = folder.path();
+    assert_eq!([run(cache, &[]), run(other.path(), &["--form", "general"])], [1, 1]);
+    // Sound code for the same kernel, which was made with other settings.
+    let is_new = |file: &PathBuf| !cache.join("code-v1").join(file.file_name().unwrap()).exists();
+    let foreign = files(other.path()).into_iter().find(is_new).unwrap();
+    let impostors: [&dyn Fn(&Path); 2] =
+        [&|path| _ = fs::copy(&foreign, path).unwrap(), &|path| mkfifoat(CWD, path, Mode::RWXU).unwrap()];
+    for impostor in impostors {
+        for file in files(cache) {
+            fs::remove_file(&file).unwrap();
+            impostor(&file);
+        }
+        assert_eq!([run(cache, &[]), run(cache, &[])], [1, 0]);
+    }
+}
+
+#[test]
+fn a_full_disk_costs_only_the_cache_and_the_log() {
+    let Some((daemon, disk)) = Daemon::on_small_disk(1) else { return };
+    let ballast = fill_disk(&disk);
+    // Enough to fill what is left of the log's last page.
+    (0..50).for_each(|_| drop(daemon.client()));
+    assert_serves(&mut daemon.client());
+    assert_eq!(files(&disk).len(), 0);
+    fs::remove_file(ballast).unwrap();
+    assert_serves(&mut daemon.client());
+    assert_eq!(files(&disk).len(), 2);
+}
+
+#[test]
+fn a_compile_process_that_dies_at_work_fails_only_that_launch() {
+    let daemon = Daemon::start(&["--effort", "full"]);
+    let (mut client, mut other) = (daemon.client(), daemon.client());
+    let step = "ld.global.u32 %x, [%p]; mad.wide.u32 %p, %x, 4, %p; st.global.u32 [%p], %t;\n".repeat(3000);
+    let ptx = format!(
+        ".version 7.0 .target sm_60 .address_size 64
+         .entry slow(.param .u64 p) {{
+             .reg .u64 %p; .reg .u32 %x, %t; ld.param.u64 %p, [p]; mov.u32 %t, %tid.x; mad.wide.u32 %p, %t, 4, %p; {step}
+         }}"
+    );
+    let launch = client.kernel("slow", &[0]);
+    let module = client.call(LoadModuleRequest { ptx, ..Default::default() }).unwrap().module;
+    let compiler = *daemon.children("compiler").last().unwrap();
+    let idle = cpu_time(compiler);
+    client.call(LaunchRequest { module, block: Some([64, 1, 1].into()), ..launch }).unwrap();
+    eventually("it is at work", || cpu_time(compiler) > idle + Duration::from_millis(20));
+    signal(compiler, Signal::KILL);
+    assert_fails(client.call(SynchronizeDeviceRequest { device: 0 }), CudaCode::Unknown, &["compiler", "SIGKILL"]);
+    assert_serves(&mut other);
+    client.reset();
+    assert_serves(&mut client);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod cache;
 mod config;
+mod connections;
 mod faults;
 mod grpcurl;
 mod host_memory;
@@ -13,6 +14,7 @@ mod memory;
 mod pools;
 mod process;
 mod quotas;
+mod rogue;
 mod sessions;
 mod streams;
 

@@ -69,6 +69,58 @@ fn a_client_that_dies_loses_its_kernels_and_its_memory() {
 }
 
 #[test]
+fn a_client_that_dies_in_the_middle_of_a_copy_leaves_nothing() {
+    let daemon = Daemon::start(&["--listen", "127.0.0.1:0"]);
+    let watcher = daemon.connect();
+    for uploading in [true, false] {
+        let mut client = daemon.client();
+        let address = client.malloc(2 << 20);
+        let data = simgpu_proto::Bytes::from(vec![7; 2 << 20]);
+        for _ in 0..128 {
+            match uploading {
+                true => drop(client.send(MemcpyToDeviceRequest { address, data: data.clone(), ..Default::default() })),
+                false => drop(client.send(MemcpyFromDeviceRequest { address, bytes: 2 << 20, ..Default::default() })),
+            }
+            client.flush();
+        }
+        client.read_until(|client| !client.replies.is_empty()).unwrap();
+        assert!(client.replies.len() < 128);
+        drop(client);
+        eventually("its memory is back", || watcher.status().node.unwrap().host_used_bytes == 0);
+        eventually("its engine has gone", || !daemon.children("engine").into_iter().any(is_running));
+    }
+    assert_serves(&mut daemon.client());
+}
+
+#[test]
+fn a_running_kernel_keeps_the_memory_and_the_module_that_its_client_has_let_go() {
+    let ptx = ".version 7.0 .target sm_60 .address_size 64
+        .global .u32 own = 40;
+        .entry linger(.param .u64 words, .param .u64 doomed) {
+            .reg .u64 %words, %doomed; .reg .u32 %x, %y; .reg .pred %wait;
+            ld.param.u64 %words, [words]; ld.param.u64 %doomed, [doomed];
+            st.global.u32 [%doomed], 2; st.volatile.global.u32 [%words], 1;
+        again:
+            ld.volatile.global.u32 %x, [%words + 4]; setp.eq.u32 %wait, %x, 0; @%wait bra again;
+            ld.volatile.global.u32 %x, [%doomed]; ld.volatile.global.u32 %y, [own];
+            add.u32 %x, %x, %y; st.global.u32 [%words + 8], %x;
+        }";
+    let daemon = Daemon::start(&[]);
+    let mut client = daemon.client();
+    let (words, doomed, other) = (client.malloc(12), client.malloc(4 << 20), client.stream(true));
+    let module = client.call(LoadModuleRequest { ptx: ptx.into(), ..Default::default() }).unwrap().module;
+    let launch = LaunchRequest { module, ..client.kernel("linger", &[words, doomed]) };
+    client.post(launch);
+    eventually("it runs", || client.read_u32(other, words) == 1);
+    let (freed, unloaded) = (client.send(FreeRequest { address: doomed }), client.send(UnloadModuleRequest { module }));
+    assert_ne!(client.malloc(4 << 20), doomed);
+    client.write(other, words + 4, &vec![1; 4].into());
+    client.wait(freed).unwrap();
+    client.wait(unloaded).unwrap();
+    assert_eq!(client.read_u32(0, words + 8), 42);
+}
+
+#[test]
 fn an_engine_that_dies_ends_only_its_own_session() {
     let daemon = Daemon::start(&[]);
     let (mut victim, _) = busy_client(&daemon);
