@@ -19,9 +19,10 @@ use crate::{Error, Result};
 /// Versions count from 1.
 const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1_queue.sql")];
 
-/// The first two take effect only in a new file.
+/// The first two take effect only in a new file. The log is checkpointed once it has passed 16 MiB, and a limit near
+/// that would have it cut back and grown again each time.
 const SQLITE_WRITER: &str = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
+    PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432";
 /// A node that freezes in a transaction must not keep its rows locked.
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

@@ -76,6 +76,13 @@ impl Store {
     }
 }
 
+/// Gives up on a use of the store that has stalled. sqlx sets no keepalive, so it would wait for ever for the answer of
+/// a server that has vanished, as in a failover.
+pub async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    const STALLED: Duration = Duration::from_secs(120);
+    tokio::time::timeout(STALLED, work).await.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))?
+}
+
 fn micros(time: Duration) -> i64 {
     time.as_micros() as i64
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use simgpu_jobs::{Lease, Outcome, Store};
+use simgpu_jobs::{Lease, Outcome, Store, in_time};
 use simgpu_proto::files::Time;
 use simgpu_proto::{CudaCode, Error};
 use tokio::sync::watch;
@@ -80,9 +80,9 @@ impl Attempt {
             let due = renewed.elapsed() >= period || (done != recorded && renewed.elapsed() >= PROGRESS_PERIOD);
             let held = if due {
                 (renewed, recorded) = (Instant::now(), done);
-                self.store.renew(&self.lease, done, &[]).await
+                in_time(self.store.renew(&self.lease, done, &[])).await
             } else {
-                self.store.check(&self.lease).await
+                in_time(self.store.check(&self.lease)).await
             };
             match held {
                 Err(simgpu_jobs::Error::LeaseLost) => return,
@@ -102,7 +102,7 @@ pub async fn patiently<T, F: Future<Output = simgpu_jobs::Result<T>>>(
     mut use_it: impl FnMut() -> F,
 ) -> Result<T, Error> {
     loop {
-        match use_it().await {
+        match in_time(use_it()).await {
             Err(error) if error.may_pass() => metrics::note_failure(&error),
             result => return Ok(result?),
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use simgpu_jobs::{Claim, Lane, Outcome, Store};
+use simgpu_jobs::{Claim, Lane, Outcome, Store, in_time};
 use simgpu_proto::Error;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::Instant;
@@ -42,7 +42,7 @@ pub async fn run(jobs: Arc<Jobs>, store: Arc<Store>) {
     let (attempts, running, openings, waiting, resting, turns) = Default::default();
     let mut dispatcher = Dispatcher { jobs, store, attempts, running, openings, waiting, resting, turns };
     while dispatcher.jobs.sessions.drain.phase() < Phase::Closed {
-        if let Err(error) = dispatcher.step().await {
+        if let Err(error) = in_time(dispatcher.step()).await {
             metrics::note_failure(&error);
             // Nobody should wait behind a lane that cannot use its turn.
             dispatcher.openings.shutdown().await;

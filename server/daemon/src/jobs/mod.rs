@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use simgpu_jobs::{Lane, Location, Store};
+use simgpu_jobs::{Lane, Location, Store, in_time};
 use simgpu_proto::{CudaCode, Error, v1};
 use tempfile::TempDir;
 use tokio::sync::{OnceCell, watch};
@@ -101,10 +101,10 @@ impl Jobs {
         let period = SWEEP_PERIOD.min(rules.lease / 2).min(rules.keep / 2);
         loop {
             // Deleting comes first, and the rest is tried whatever comes of it, since the disk may be full.
-            let expired = store.expire().await;
-            let rescued = store.rescue(|id| self.running.borrow().contains(id)).await;
+            let expired = in_time(store.expire()).await;
+            let rescued = in_time(store.rescue(|id| self.running.borrow().contains(id))).await;
             let rescued = rescued.map(|jobs| jobs.iter().for_each(metrics::note));
-            let counted = store.census().await.map(metrics::set_census);
+            let counted = in_time(store.census()).await.map(metrics::set_census);
             if let Err(error) = expired.and(rescued).and(counted) {
                 metrics::note_failure(&error);
             }
