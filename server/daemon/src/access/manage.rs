@@ -111,15 +111,10 @@ fn table(tokens: &[Token]) -> String {
     let row = |id: &str, tenant: &str, role: &str, created: &str, expires: &str| {
         format!("{id:12}  {tenant:width$}  {role:6}  {created:20}  {expires}\n")
     };
+    let time = |time: &humantime::Timestamp| humantime::format_rfc3339_seconds(**time).to_string();
     let rows = tokens.iter().map(|token| {
-        let expires = token.expires.as_ref().map_or("never".to_owned(), ToString::to_string);
-        row(
-            &token.id(),
-            &token.tenant,
-            if token.admin { "admin" } else { "tenant" },
-            &token.created.to_string(),
-            &expires,
-        )
+        let (role, expires) = (if token.admin { "admin" } else { "tenant" }, token.expires.as_ref().map(time));
+        row(&token.id(), &token.tenant, role, &time(&token.created), expires.as_deref().unwrap_or("never"))
     });
     row("ID", "TENANT", "ROLE", "CREATED", "EXPIRES") + &rows.collect::<String>()
 }
