@@ -202,3 +202,31 @@ impl Drop for Reader {
         self.inbox.discard();
     }
 }
+
+#[cfg(test)]
+#[tokio::test]
+async fn frames_that_wait_are_counted_and_copied_out_of_their_buffers() {
+    let (near, far) = tokio::io::duplex(1 << 16);
+    let (mut client, connection) = h2::client::handshake(far).await.unwrap();
+    tokio::spawn(connection);
+    let (_response, mut sender) =
+        client.send_request(http::Request::post("http://a/").body(()).unwrap(), false).unwrap();
+    (0..50).for_each(|byte| sender.send_data(vec![byte].into(), false).unwrap());
+    let mut server = h2::server::handshake(near).await.unwrap();
+    let (request, _respond) = server.accept().await.unwrap().unwrap();
+    tokio::spawn(async move { server.accept().await });
+
+    let (host, mut stream) = (Arc::new(Host::new(1 << 20)), request.into_body());
+    let inbox = Inbox::new(&host, u64::MAX);
+    let (mut reader, filler) = (inbox.reader(&mut stream), inbox.clone());
+    tokio::spawn(async move { filler.fill(stream).await });
+    let settled = async {
+        while lock(&inbox.0).settled.iter().map(Bytes::len).sum::<usize>() < 50 {
+            tokio::time::sleep(SETTLE_TIME).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), settled).await.unwrap();
+    assert_eq!(host.memory.used(), 50);
+    let piece = poll_fn(|cx| Pin::new(&mut reader).poll_frame(cx)).await.unwrap().unwrap().into_data().unwrap();
+    assert_eq!((piece.to_vec(), host.memory.used()), (Vec::from_iter(0..50), 0));
+}

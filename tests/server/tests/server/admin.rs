@@ -166,7 +166,9 @@ fn the_log_has_a_span_for_each_session_and_users_text_stays_text() {
     let open = |format| {
         let daemon = Daemon::service("", &["--log-format", format]);
         let request = OpenSessionRequest { label: label.into(), ..Default::default() };
-        let session = daemon.connect_as("ci").rpc(Rpc::open_session, request).unwrap().session.unwrap();
+        let mut connection = daemon.connect_as("ci");
+        let session = connection.rpc(Rpc::open_session, request).unwrap().session.unwrap();
+        assert!(!daemon.log().contains(&connection.token.unwrap()));
         assert!(!daemon.log().contains(session.id.split_once(':').unwrap().1));
         daemon.log()
     };
