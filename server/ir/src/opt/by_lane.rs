@@ -14,12 +14,14 @@ use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Pure, Space, Ter
 
 /// Scalar code loses once there are more instructions than this for each gather.
 const WORK_PER_GATHER: usize = 8;
+/// Each body takes a pass over its whole region, so a kernel gets no more than this many.
+const MOST_BODIES: usize = 64;
 
 /// Moves what it should from `f`, a copy of `region`'s function, to `bodies`.
 pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>, records: &mut Vec<Record>) {
-    let mut step = 0;
-    while step < region.schedule.steps.len() {
-        match region.schedule.reunion[step].filter(|&end| pays(region, step, end)) {
+    let (mut step, trips) = (0, Trips::new(&region.function));
+    while step < region.schedule.steps.len() && bodies.len() < MOST_BODIES {
+        match region.schedule.reunion[step].filter(|&end| pays(region, &trips, step, end)) {
             Some(end) => {
                 let blocks = stretch(region, step, end);
                 let [from, to] = [step, end].map(|step| region.schedule.steps[step].block());
@@ -54,7 +56,7 @@ fn stretch(region: &Region, start: usize, end: usize) -> Vec<BlockId> {
     blocks
 }
 
-fn pays(region: &Region, start: usize, end: usize) -> bool {
+fn pays(region: &Region, trips: &Trips, start: usize, end: usize) -> bool {
     let (f, schedule) = (&region.function, &region.schedule);
     let repeat = |step: usize| schedule.step_of[schedule.steps[step].block().index()]..step;
     let loops: Vec<_> =
@@ -95,7 +97,6 @@ fn pays(region: &Region, start: usize, end: usize) -> bool {
     };
     // A thread that steps over a warp's worth of memory leaves it to its neighbours, as in a grid-stride loop. One
     // whose steps depend on what it loads is searching, and lanes of a vector wait for memory together.
-    let trips = Trips::new(f);
     let walks = gathers.iter().any(|&(id, inst)| {
         let element = f.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1])).bytes();
         let inside = |block: BlockId| around(id).is_some_and(|steps| steps.contains(&schedule.step_of[block.index()]));
@@ -147,7 +148,7 @@ impl<'a> Trips<'a> {
 /// Copies `from`'s terminator and `blocks`, which all lead to `to`, into a function, and lists its arguments.
 /// It restores them from slots of their numbers, and saves the parameters of `to` likewise.
 fn extract(f: &Function, from: BlockId, blocks: &[BlockId], to: BlockId) -> (Function, Values) {
-    let mut body = Function { name: f.name.clone(), types: f.types.clone(), ..Function::default() };
+    let mut body = Function { types: f.types.clone(), ..Function::default() };
     let copies: FxHashMap<BlockId, BlockId> =
         [from].iter().chain(blocks).chain([&to]).map(|&id| (id, body.new_block())).collect();
     (body[Function::ENTRY].end, body[Function::ENTRY].end_loc) = (f[from].end.clone(), f[from].end_loc);

@@ -3,6 +3,8 @@
 //! A frame on the thread's local stack holds the function's variables, then the values that it needs after a call,
 //! and last the number of the region to return to.
 
+use std::collections::BTreeMap;
+
 use simgpu_abi::{Control, function_address};
 
 use super::edit::Builder;
@@ -13,7 +15,7 @@ use crate::{
 };
 
 /// Every function of a kernel, with the number of its first region.
-pub struct Calls<'a>(Vec<(FuncId, &'a Function, u32)>);
+pub struct Calls<'a>(BTreeMap<FuncId, (&'a Function, u32)>);
 
 /// One call, and the values that live across it.
 pub struct Crossing<'a> {
@@ -60,7 +62,7 @@ fn receive(b: &mut Builder, slots: &mut Slots, values: &[Value]) {
 
 impl<'a> Calls<'a> {
     pub fn new(functions: impl Iterator<Item = (FuncId, &'a Function, u32)>) -> Self {
-        Calls(functions.collect())
+        Calls(functions.map(|(id, f, first)| (id, (f, first))).collect())
     }
 
     /// Makes the call, which is to return to region `back`.
@@ -75,10 +77,7 @@ impl<'a> Calls<'a> {
             b.emit(STORE, &[address, stored], &[]);
         }
         let (target, args) = match crossing.call.op {
-            Op::Call(id) => {
-                let (_, _, first) = self.0.iter().find(|callee| callee.0 == id).expect("every callee was planned");
-                (b.constant(Type::B32, (*first).into()), &crossing.call.args[..])
-            }
+            Op::Call(id) => (b.constant(Type::B32, self.0[&id].1.into()), &crossing.call.args[..]),
             _ => (self.resolve(b, crossing.call), &crossing.call.args[1..]),
         };
         send(b, slots, args);
@@ -91,7 +90,7 @@ impl<'a> Calls<'a> {
         let types = |b: &Builder, values: &[Value]| values.iter().map(|&value| b.ty(value)).collect::<Vec<_>>();
         let (args, results) = (types(b, &call.args[1..]), types(b, &call.results));
         let mut target = b.constant(Type::B32, 0);
-        for &(id, f, first) in self.0[1..].iter().filter(|callee| callee.1.address_taken) {
+        for (id, &(f, first)) in self.0.iter().filter(|(_, (f, _))| f.address_taken) {
             if f.has_signature(&args, &results) {
                 let named = b.with(Pure::Compare(Compare::Eq), call.args[0], function_address(id.0));
                 let first = b.constant(Type::B32, first.into());

@@ -50,13 +50,18 @@ impl Dominators {
         let mut parent = vec![Function::ENTRY; count];
         let mut known = vec![false; count];
         known[0] = true;
+        // By block: the search that last climbed through it. That keeps a join of many edges from climbing again.
+        let (mut climbed, mut search) = (vec![0; count], 0usize);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &cfg.order[1..] {
                 let seen = cfg.preds[block.index()].iter().copied().filter(|pred| known[pred.index()]);
+                search += 1;
                 let common = seen.reduce(|mut a, mut b| {
-                    while a != b {
-                        if rank[a.index()] > rank[b.index()] { a = parent[a.index()] } else { b = parent[b.index()] }
+                    while a != b && climbed[b.index()] != search {
+                        let lower = if rank[a.index()] > rank[b.index()] { &mut a } else { &mut b };
+                        climbed[lower.index()] = search;
+                        *lower = parent[lower.index()];
                     }
                     a
                 });

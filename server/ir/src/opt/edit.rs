@@ -8,6 +8,11 @@ impl Inst {
         Inst { op, args: args.into(), results: results.into(), loc }
     }
 
+    /// Whether it is a constant, as far as one thread can tell.
+    pub(super) fn is_leaf(&self) -> bool {
+        self.op.is_pure() && self.args.is_empty()
+    }
+
     /// The alignment and the size of a load or a store in global memory.
     pub(super) fn global_access(&self, types: &[Type], records: &[Record]) -> Option<(u32, u32)> {
         let data = if self.results.is_empty() { self.args.get(1..)? } else { &self.results[..] };
@@ -110,6 +115,22 @@ impl Function {
     pub fn constants(&self) -> Vec<Option<u64>> {
         let constant = |def: Option<&Inst>| if let Op::Const(bits) = def?.op { Some(bits) } else { None };
         self.definitions().into_iter().map(constant).collect()
+    }
+
+    /// Drops the values that it does not name, and keeps the order of the rest. Returns the types as they were.
+    pub(super) fn renumber(&mut self) -> Vec<Type> {
+        let assigned = self.blocks.iter().flat_map(|block| &block.params).chain(self.insts().flat_map(|i| &i.results));
+        let mut named: Vec<Value> = assigned.copied().chain(self.uses()).collect();
+        named.sort_unstable();
+        named.dedup();
+        let renamed = |value: Value| Value(named.partition_point(|&other| other < value) as u32);
+        for block in &mut self.blocks {
+            let of_insts = block.insts.iter_mut().flat_map(|inst| inst.args.iter_mut().chain(&mut inst.results));
+            block.params.iter_mut().chain(of_insts).for_each(|value| *value = renamed(*value));
+            block.end.rewrite_uses(renamed);
+        }
+        let types = named.iter().map(|&value| self.ty(value)).collect();
+        std::mem::replace(&mut self.types, types)
     }
 
     /// Passes every instruction to `rewrite`, which adds what is to stand in its place.

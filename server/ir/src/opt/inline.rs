@@ -7,18 +7,28 @@ use crate::{BlockId, FRAME_ALIGN, FuncId, Function, Inst, Loc, Module, Op, Pure,
 
 /// A function stops taking in its callees at this many instructions.
 const SIZE_LIMIT: usize = 100_000;
+/// Inlining stops once this many instructions and values have been copied. Each level of a chain of calls copies the rest.
+const COPY_LIMIT: usize = 8_000_000;
+
+/// A function with its callees copied in.
+struct Absorbed {
+    f: Function,
+    size: usize,
+    recursive: bool,
+}
 
 /// `root`, and then the functions that it may still call, each with its callees copied in. All are in register form.
 pub fn inline(module: &Module, root: FuncId) -> Vec<(FuncId, Function)> {
     let reachable = module.reachable(root);
-    let mut done = FxHashMap::default();
+    let (mut done, mut room) = (FxHashMap::default(), COPY_LIMIT);
     let mut started = rustc_hash::FxHashSet::default();
     let mut stack: Vec<_> = reachable.iter().rev().map(|&id| (id, false)).collect();
     while let Some((id, callees_done)) = stack.pop() {
         if callees_done {
             // A callee that is still missing is further up this chain of calls, so recursion unrolls at most once.
-            let function = absorb_callees(module[id].clone(), &done);
-            done.insert(id, function);
+            let f = absorb_callees(module[id].clone(), &done, &mut room);
+            let (size, recursive) = (f.inst_count(), callees(&f).any(|callee| callee == id));
+            done.insert(id, Absorbed { f, size, recursive });
         } else if started.insert(id) {
             stack.push((id, true));
             stack.extend(callees(&module[id]).map(|callee| (callee, false)));
@@ -26,12 +36,12 @@ pub fn inline(module: &Module, root: FuncId) -> Vec<(FuncId, Function)> {
     }
 
     let mut functions = Vec::new();
-    let mut search = vec![root];
+    let (mut search, mut pointed_to) = (vec![root], reachable.into_iter().filter(|&id| module[id].address_taken));
     while let Some(id) = search.pop() {
-        let Some(f) = done.remove(&id) else { continue };
+        let Some(Absorbed { f, .. }) = done.remove(&id) else { continue };
         search.extend(callees(&f));
         if f.insts().any(|inst| inst.op == Op::CallIndirect) {
-            search.extend(reachable.iter().filter(|&&id| module[id].address_taken));
+            search.extend(&mut pointed_to);
         }
         functions.push((id, f));
     }
@@ -49,17 +59,19 @@ fn callees(f: &Function) -> impl Iterator<Item = FuncId> {
     f.insts().filter_map(|inst| if let Op::Call(callee) = inst.op { Some(callee) } else { None })
 }
 
-fn absorb_callees(mut f: Function, ready: &FxHashMap<FuncId, Function>) -> Function {
+fn absorb_callees(mut f: Function, ready: &FxHashMap<FuncId, Absorbed>, room: &mut usize) -> Function {
     // Callees do not overlap in time, so all their frames start here.
     let frame_base = f.frame_bytes.next_multiple_of(FRAME_ALIGN);
     let mut size = f.inst_count();
     for id in f.block_ids() {
         for at in (0..f[id].insts.len()).rev() {
             let Op::Call(callee_id) = f[id].insts[at].op else { continue };
-            let Some(callee) = ready.get(&callee_id) else { continue };
-            let recursive = callees(callee).any(|id| id == callee_id);
-            if !recursive && size + callee.inst_count() <= SIZE_LIMIT {
-                size += callee.inst_count();
+            let Some(Absorbed { f: callee, size: more, recursive }) = ready.get(&callee_id) else { continue };
+            if !recursive
+                && size + more <= SIZE_LIMIT
+                && let Some(left) = room.checked_sub(more + callee.types.len())
+            {
+                (size, *room) = (size + more, left);
                 f.frame_bytes = f.frame_bytes.max(frame_base.saturating_add(callee.frame_bytes)).min(u32::MAX / 2);
                 copy_in(&mut f, id, at, callee, frame_base);
             }

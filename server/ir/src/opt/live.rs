@@ -5,6 +5,7 @@ use crate::{BlockId, Function, Value};
 
 pub struct Liveness {
     /// By block, in ascending order: the values that it needs from before, which its parameters are not.
+    /// The entry block's constants are left out. They are many, and each would be live almost everywhere.
     pub live_in: Vec<Vec<Value>>,
     /// By value: the blocks that assign it.
     pub assigned_in: Vec<Vec<BlockId>>,
@@ -30,6 +31,14 @@ impl Liveness {
             step(&mut std::iter::empty(), &f[id].params);
             f[id].insts.iter().for_each(|inst| step(&mut inst.args.iter().copied(), &inst.results));
             step(&mut f[id].end.uses(), &[]);
+        }
+
+        for constant in
+            f[Function::ENTRY].insts.iter().filter(|inst| inst.is_leaf()).map(|inst| inst.results[0].index())
+        {
+            if assigned_in[constant].len() == 1 && needed_in[constant].first() != Some(&Function::ENTRY) {
+                needed_in[constant].clear();
+            }
         }
 
         // Walking back from each use costs no more than the answer's size.

@@ -7,6 +7,8 @@ pub struct Loop {
     pub header: BlockId,
     /// Its stretch of [`Loops::order`], which starts with the header.
     pub span: std::ops::Range<usize>,
+    /// The loop around it, as an index into [`Loops::all`].
+    pub parent: Option<usize>,
 }
 
 pub struct Loops {
@@ -22,6 +24,11 @@ pub struct Loops {
 
 impl Loops {
     pub fn new(cfg: &Cfg) -> Loops {
+        Loops::within(cfg, usize::MAX).expect("no loops are that deep")
+    }
+
+    /// Gives up at loops that nest more than `depth` deep, since each level takes another pass.
+    pub fn within(cfg: &Cfg, depth: usize) -> Option<Loops> {
         let count = cfg.preds.len();
         let mut loops =
             Loops { order: Vec::new(), rank: vec![0; count], all: Vec::new(), innermost: vec![None; count] };
@@ -61,16 +68,21 @@ impl Loops {
             if cyclic && (!members.is_empty() || cfg.preds[block.index()].contains(&block)) {
                 let start = loops.rank[block.index()];
                 loops.innermost[block.index()] = id;
-                loops.all.push(Loop { header: block, span: start..start + 1 + members.len() });
+                loops.all.push(Loop { header: block, span: start..start + 1 + members.len(), parent: around });
                 members.sort_by_key(|member| std::cmp::Reverse(depth_first[member.index()]));
-                stack.push((id, members));
+                (stack.len() <= depth).then(|| stack.push((id, members)))?;
             }
         }
-        loops
+        Some(loops)
     }
 
     pub fn blocks(&self, of: &Loop) -> &[BlockId] {
         &self.order[of.span.clone()]
+    }
+
+    /// The loops that hold `block`, from the innermost.
+    pub fn around(&self, block: BlockId) -> impl Iterator<Item = &Loop> {
+        std::iter::successors(self.innermost[block.index()], |&id| self.all[id].parent).map(|id| &self.all[id])
     }
 
     pub fn contains(&self, of: &Loop, block: BlockId) -> bool {
@@ -106,21 +118,30 @@ pub fn normalise(f: &mut Function) {
     }
 }
 
-/// Finds a cycle that can be entered at several blocks, and puts a switch between them in front of it.
+/// Gives one entry to each outermost cycle that has several. Returns whether there was any.
 fn give_one_entry(f: &mut Function) -> bool {
     let cfg = Cfg::new(f);
     let loops = Loops::new(&cfg);
-    let entries_of = |of: &Loop| -> Vec<BlockId> {
-        let entered = |block: &BlockId| cfg.preds[block.index()].iter().any(|&pred| !loops.contains(of, pred));
-        loops.blocks(of).iter().copied().filter(entered).collect()
-    };
-    let Some(entries) = loops.all.iter().map(entries_of).find(|entries| entries.len() > 1) else { return false };
+    let mut changed_to = 0;
+    for of in &loops.all {
+        if of.span.start >= changed_to {
+            let entered = |block: &BlockId| cfg.preds[block.index()].iter().any(|&pred| !loops.contains(of, pred));
+            let entries: Vec<BlockId> = loops.blocks(of).iter().copied().filter(entered).collect();
+            if entries.len() > 1 {
+                put_switch_before(f, &cfg, &entries);
+                changed_to = of.span.end;
+            }
+        }
+    }
+    changed_to > 0
+}
 
+fn put_switch_before(f: &mut Function, cfg: &Cfg, entries: &[BlockId]) {
     let choice = f.new_value(Type::B32);
     let switch = f.new_block();
     let mut test = switch;
     for (number, &entry) in entries.iter().enumerate() {
-        for (from, i) in edges_into(f, &cfg, entry) {
+        for (from, i) in edges_into(f, cfg, entry) {
             let middle = split_edge(f, from, i);
             f.append(middle).emit(Op::Const(number as u64), &[], &[choice]);
             f[middle].end = Terminator::Jump(switch.into());
@@ -134,5 +155,4 @@ fn give_one_entry(f: &mut Function) -> bool {
             test = next;
         }
     }
-    true
 }

@@ -12,6 +12,7 @@ mod geometry;
 mod induction;
 mod inline;
 mod interior;
+pub mod limits;
 mod live;
 mod local;
 pub(crate) mod loops;
@@ -36,13 +37,12 @@ pub use schedule::{Frontiers, Schedule, Step, suspension};
 pub use shape::{Scaling, Shape};
 use simgpu_abi::{Dim3, Effort, Layout, MAX_LOCAL_BYTES, Tuning, WARP};
 
+use self::limits::{MAX_INSTRUCTIONS, MAX_LOOP_DEPTH};
 use self::local::LocalLayout;
 use self::shape::Rules;
 use self::waits::Waits;
 use crate::{Barrier, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, Type};
 
-/// The most instructions in a kernel's regions, after inlining.
-const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// The fast form keeps its slots on the worker's stack, so it is used only while they fit in this.
 const MAX_FAST_SLOT_BYTES: u64 = 2 << 20;
 /// Kernels of more [`Region::weight`] than this take about half a second of full effort.
@@ -52,6 +52,14 @@ const LARGE_KERNEL: usize = 3000;
 pub enum Error {
     #[error("the kernel has more than {MAX_INSTRUCTIONS} instructions after inlining; split it into smaller kernels")]
     TooLarge,
+    #[error(
+        "the kernel's loops nest more than {MAX_LOOP_DEPTH} deep after inlining; move the inner ones to another kernel"
+    )]
+    LoopsTooDeep,
+    #[error(
+        "too many of the kernel's branches are open at once; nest them less deeply, or split it into smaller kernels"
+    )]
+    BranchesTooDeep,
     #[error("a function has {0} bytes of local variables, and the limit is {MAX_LOCAL_BYTES}")]
     FrameTooLarge(u32),
     #[error("a pass broke SSA form: {0}")]
@@ -149,6 +157,7 @@ fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::Shared
     let (layout, row_lanes) = geometry::choose(block, functions.iter().map(|(_, f)| f));
     specialise::to_kernel(&mut functions[0].1);
     for (_, f) in &mut functions {
+        limits::check(f)?;
         specialise::to_block(f, &layout, shared);
         ssa::construct(f);
         simplify::simplify(f, layout.positions());

@@ -82,12 +82,14 @@ impl Schedule {
         }
         let dominators = Dominators::new(&cfg);
         let mut claimed = vec![false; schedule.steps.len()];
-        for step in 0..schedule.steps.len() {
-            let reunion = schedule.find_reunion(f, &loops, &dominators, step);
+        schedule.reunion = vec![None; schedule.steps.len()];
+        for step in (0..schedule.steps.len()).rev() {
+            schedule.reunion[step] = schedule.find_reunion(f, &loops, &dominators, step);
+        }
+        for (step, &reunion) in schedule.reunion.iter().enumerate() {
             let alone =
                 |&later: &usize| dominators.dominates(schedule.steps[step].block(), schedule.steps[later].block());
             let same = reunion.filter(alone).filter(|&later| !std::mem::replace(&mut claimed[later], true));
-            schedule.reunion.push(reunion);
             schedule.same_lanes.push(same);
         }
         schedule
@@ -99,7 +101,7 @@ impl Schedule {
         if step > from { step } else { self.repeat_of[to.index()].expect("only a back edge goes to an earlier block") }
     }
 
-    /// The first block of the same loop that all the lanes of `start` must come to.
+    /// The first block of the same loop that all the lanes of `start` must come to. Later steps have theirs already.
     fn find_reunion(&self, f: &Function, loops: &Loops, dominators: &Dominators, start: usize) -> Option<usize> {
         let Step::Block(first) = self.steps[start] else { return None };
         let home = loops.innermost[first.index()];
@@ -113,7 +115,11 @@ impl Schedule {
             if !dominators.dominates(first, block) {
                 return None;
             }
-            ahead.extend(f[block].end.edges().iter().map(|edge| self.target(step, edge.to)));
+            // A stretch that is known to close again need not be followed again.
+            match self.reunion[step].filter(|&later| ahead.first().is_none_or(|&next| later <= next)) {
+                Some(later) => _ = ahead.insert(later),
+                None => ahead.extend(f[block].end.edges().iter().map(|edge| self.target(step, edge.to))),
+            }
             if f[block].end.edges().is_empty() || ahead.last().is_some_and(|&last| last >= end) {
                 return None;
             }

@@ -1,5 +1,7 @@
 //! Splits functions into regions: pieces that run from one cut to the next, and hand values on through slots.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use simgpu_abi::{Control, Wait};
 
@@ -57,6 +59,8 @@ struct Source {
     cuts: Cuts,
     /// The blocks that start regions, in the order of the regions' numbers.
     entries: Vec<BlockId>,
+    /// The place of each among them.
+    numbers: FxHashMap<BlockId, u32>,
     first_region: u32,
     live: Liveness,
     preds: Vec<Vec<BlockId>>,
@@ -84,7 +88,8 @@ pub fn split(functions: &[(FuncId, Function)], waits: &[Waits], general: bool, s
         entries.retain(|block| *block == Function::ENTRY || cuts.contains_key(block));
         let first_region = sources.last().map_or(0, |last| last.first_region + last.entries.len() as u32);
         let live = Liveness::new(&f, &cfg);
-        sources.push(Source { id: *id, f, cuts, entries, first_region, live, preds: cfg.preds, recipes });
+        let numbers = entries.iter().copied().zip(0..).collect();
+        sources.push(Source { id: *id, f, cuts, entries, numbers, first_region, live, preds: cfg.preds, recipes });
     }
 
     let calls = Calls::new(sources.iter().map(|source| (source.id, &source.f, source.first_region)));
@@ -95,8 +100,10 @@ pub fn split(functions: &[(FuncId, Function)], waits: &[Waits], general: bool, s
     };
     let (mut all, mut size) = (Vec::new(), 0);
     for source in &sources {
+        let mut types = source.f.types.clone();
         for &entry in &source.entries {
-            let region = source.region(entry, &calls, &mut slots, general);
+            let mut region = source.region(entry, types, &calls, &mut slots, general);
+            types = region.renumber();
             size += region.inst_count();
             if size > size_limit {
                 return None;
@@ -139,6 +146,11 @@ impl Source {
         self.recipes.get(value.index())?.as_ref()
     }
 
+    /// Each region makes those that it uses in its own entry block.
+    fn constant(&self, value: Value) -> Option<&Inst> {
+        self.recipe(value).filter(|inst| inst.is_leaf())
+    }
+
     /// The instruction that makes threads wait at `entry`.
     fn cause(&self, entry: BlockId) -> Option<&Inst> {
         let &[before] = &self.preds[entry.index()][..] else { return None };
@@ -157,8 +169,9 @@ impl Source {
     }
 
     /// Copies the blocks that threads can reach from `entry` without crossing a cut.
-    fn region(&self, entry: BlockId, calls: &Calls, slots: &mut Slots, general: bool) -> Function {
-        let mut region = Function { name: self.f.name.clone(), types: self.f.types.clone(), ..Function::default() };
+    /// `types` start with those of the whole function.
+    fn region(&self, entry: BlockId, types: Vec<Type>, calls: &Calls, slots: &mut Slots, general: bool) -> Function {
+        let mut region = Function { types, ..Function::default() };
         let (prologue, body) = (region.new_block(), region.new_block());
         region[prologue].end = Terminator::Jump(body.into());
 
@@ -168,6 +181,7 @@ impl Source {
         while let Some((from, to)) = search.pop() {
             let mut block = Block { params: Default::default(), ..self.f[from].clone() };
             block.insts.retain(|inst| !is_call(inst.op) && !matches!(inst.op, Op::Barrier(_) | Op::WarpSync));
+            block.insts.retain(|inst| inst.results.first().is_none_or(|&result| self.constant(result).is_none()));
             for edge in block.end.edges_mut() {
                 edge.to = *copies.entry(edge.to).or_insert_with(|| {
                     let copy = region.new_block();
@@ -187,7 +201,7 @@ impl Source {
         let unsaved = |value: &Value| assigned.contains(value) || !restored.contains(value);
         for (target, block) in suspensions {
             let mut b = region.append(block);
-            let number = self.first_region + self.entries.iter().position(|&e| e == target).unwrap_or(0) as u32;
+            let number = self.first_region + self.numbers[&target];
             let cause = self.cause(target);
             if let Some(call) = cause.filter(|inst| is_call(inst.op)) {
                 calls.call(&mut b, slots, &Crossing { caller: &self.f, call, kept: &self.kept(target) }, number);
@@ -204,11 +218,14 @@ impl Source {
             let next = b.constant(Type::B32, number.into());
             b.emit(Op::Internal(Internal::Suspend), &[next], &[]);
         }
+        let constants = region.uses().filter(|&value| self.constant(value).is_some());
+        let recomputed = self.recompute(constants.chain(self.live.live_in[entry.index()].iter().copied()).collect());
+        region[prologue].insts.extend(recomputed);
         Calls::finish(&mut region, slots);
         region
     }
 
-    /// Brings back what is live at `entry`. Returns the values that came from their own slots.
+    /// Brings back what was kept at `entry`. Returns the values that came from their own slots.
     fn resume(&self, b: &mut Builder, entry: BlockId, calls: &Calls, slots: &mut Slots) -> FxHashSet<Value> {
         if entry == Function::ENTRY {
             if self.first_region > 0 {
@@ -230,17 +247,19 @@ impl Source {
                 restored.extend(kept);
             }
         }
+        restored
+    }
 
+    /// The recipes of those of `search` that have one, and of their operands.
+    fn recompute(&self, mut search: Vec<Value>) -> impl Iterator<Item = Inst> + use<> {
         // Values are numbered in the order of their definitions, so operands come first.
-        let mut needed = std::collections::BTreeMap::new();
-        let mut search = self.live.live_in[entry.index()].clone();
+        let mut needed = BTreeMap::new();
         while let Some(value) = search.pop() {
             if let Some(inst) = self.recipe(value).filter(|_| !needed.contains_key(&value)) {
                 search.extend(&inst.args);
                 needed.insert(value, inst.clone());
             }
         }
-        b.insts.extend(needed.into_values());
-        restored
+        needed.into_values()
     }
 }

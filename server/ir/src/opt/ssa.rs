@@ -94,10 +94,7 @@ pub fn close_loops(f: &mut Function) {
     let mut escaping = vec![Values::new(); f.blocks.len()];
     for &from in cfg.order.iter().filter(|from| loops.innermost[from.index()].is_some()) {
         for to in f[from].end.edges().iter().map(|edge| edge.to) {
-            // The first is the outermost of those that the edge leaves.
-            let Some(left) = loops.all.iter().find(|of| loops.contains(of, from) && !loops.contains(of, to)) else {
-                continue;
-            };
+            let Some(left) = loops.around(from).take_while(|of| !loops.contains(of, to)).last() else { continue };
             let escapes = |value: &&Value| loops.contains(left, live.assigned_in[value.index()][0]);
             escaping[to.index()].extend(live.live_in[to.index()].iter().filter(escapes).copied());
         }
