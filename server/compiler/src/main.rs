@@ -14,6 +14,8 @@ use simgpu_ir::Module;
 use simgpu_proto::{Bytes, CudaCode, Error};
 
 const MEMORY_BYTES: u64 = 6 << 30;
+/// It leaves room in a frame for what goes with it.
+const MAX_OUTPUT_BYTES: usize = frame::MAX_BYTES - (1 << 20);
 /// LLVM recurses over long chains of values.
 const STACK_BYTES: usize = 512 << 20;
 
@@ -40,11 +42,23 @@ fn serve(mut socket: &File) -> io::Result<()> {
     let mut source = None;
     while let Some(Request { images, spec }) = requests.next(|| ())? {
         let result = answer(source.get_or_insert(Source { images, modules: [None, None] }), spec);
+        let result = result.and_then(sendable);
         let mut encoded = BytesMut::new();
         frame::encode(&Outcome::from(result), &mut encoded);
         socket.write_all(&encoded)?;
     }
     Ok(())
+}
+
+fn sendable(output: Bytes) -> Result<Bytes, Error> {
+    if output.len() <= MAX_OUTPUT_BYTES {
+        return Ok(output);
+    }
+    let why = format!(
+        "the module's description or the kernel's code has {} bytes: the limit is {MAX_OUTPUT_BYTES}",
+        output.len()
+    );
+    Err(CudaCode::LaunchOutOfResources.error(why))
 }
 
 struct Source {

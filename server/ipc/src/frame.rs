@@ -7,7 +7,7 @@ use prost::bytes::{Buf, BufMut, BytesMut};
 
 const HEADER_BYTES: usize = 4;
 /// Room for the largest module, description or compiled kernel.
-const MAX_BYTES: usize = 256 << 20;
+pub const MAX_BYTES: usize = 256 << 20;
 /// The least that a read asks for, so that one system call takes a whole batch.
 const READ_BYTES: usize = 16 << 10;
 

@@ -1,5 +1,7 @@
 //! Why a module does not load.
 
+const REASON_BYTES: usize = 1000;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// It is not well-formed PTX, or its container is damaged.
@@ -52,7 +54,10 @@ pub fn invalid(message: impl Into<String>) -> Problem {
 }
 
 pub fn unsupported(message: impl Into<String>) -> Problem {
-    Problem { kind: Kind::Unsupported, message: message.into(), at: None }
+    let mut message = message.into();
+    // It may quote a long name, and every kernel that reaches the place gets a copy.
+    message.truncate(message.floor_char_boundary(REASON_BYTES));
+    Problem { kind: Kind::Unsupported, message, at: None }
 }
 
 pub fn over_limit(what: &str, limit: impl std::fmt::Display) -> Problem {

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection};
+use object::LittleEndian;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
 
 use crate::error::{Error, invalid, over_limit};
 use crate::limits;
@@ -21,7 +22,7 @@ const PREFERRED_TARGET: u64 = 75;
 
 /// The text of each unit in `images`.
 pub fn unpack(images: &[&[u8]]) -> Result<Vec<String>, Error> {
-    let mut found = Found { units: Vec::new(), text_bytes: 0, cubin_bytes: 0 };
+    let mut found = Found::default();
     for image in images {
         if image.starts_with(FATBIN_MAGIC) {
             found.fat_binary(image)?;
@@ -34,14 +35,28 @@ pub fn unpack(images: &[&[u8]]) -> Result<Vec<String>, Error> {
     if found.units.is_empty() { Err(Error::NoPtx) } else { Ok(found.units) }
 }
 
+#[derive(Default)]
 struct Found {
     units: Vec<String>,
+    pieces: usize,
     text_bytes: usize,
     cubin_bytes: usize,
 }
 
 impl Found {
+    fn count_piece(&mut self) -> Result<(), Error> {
+        self.pieces += 1;
+        if self.pieces > limits::PIECES {
+            return Err(over_limit("too many units and cubins", limits::PIECES).into());
+        }
+        Ok(())
+    }
+
     fn text(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.count_piece()?;
+        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+            return Err(invalid("the PTX is in UTF-16; save it as UTF-8").into());
+        }
         self.text_bytes = self.text_bytes.saturating_add(bytes.len());
         if self.text_bytes > limits::TEXT_BYTES {
             return Err(over_limit("too many bytes of PTX", limits::TEXT_BYTES).into());
@@ -55,10 +70,17 @@ impl Found {
     /// Whether the cubin had any PTX. A linked one has a section for each of its units.
     fn cubin(&mut self, bytes: &[u8]) -> Result<bool, Error> {
         let damaged = |error| Error::Invalid(format!("the cubin is damaged: {error}"));
-        let before = self.units.len();
-        for section in ElfFile64::<LittleEndian>::parse(bytes).map_err(damaged)?.sections() {
-            if section.name_bytes().is_ok_and(|name| name.starts_with(b".nv_debug_ptx_txt")) {
-                let lines = section.data().map_err(damaged)?.iter();
+        self.count_piece()?;
+        let (before, header) = (self.units.len(), FileHeader64::<LittleEndian>::parse(bytes).map_err(damaged)?);
+        let endian = header.endian().map_err(damaged)?;
+        let sections = header.section_headers(endian, bytes).map_err(damaged)?;
+        let names = header.shstrndx(endian, bytes).ok().and_then(|index| sections.get(index as usize));
+        let names = names.map_or(Ok(&[][..]), |names| names.data(endian, bytes)).map_err(damaged)?;
+        for section in sections {
+            // To find the end of every name could take a search of the whole file for each.
+            let name = names.get(section.sh_name(endian) as usize..).unwrap_or_default();
+            if name.starts_with(b".nv_debug_ptx_txt") {
+                let lines = section.data(endian, bytes).map_err(damaged)?.iter();
                 self.text(&lines.map(|&byte| if byte == 0 { b'\n' } else { byte }).collect::<Vec<_>>())?;
             }
         }
@@ -85,10 +107,10 @@ impl Found {
     fn first_with_ptx(&mut self, entries: &[Entry]) -> Result<(), Error> {
         for entry in entries {
             if entry.kind == KIND_PTX {
-                return self.text(&entry.contents(limits::TEXT_BYTES)?);
+                return self.text(&entry.contents(limits::TEXT_BYTES, self.text_bytes)?);
             }
             if entry.kind == KIND_CUBIN {
-                let cubin = entry.contents(limits::CUBIN_BYTES.saturating_sub(self.cubin_bytes))?;
+                let cubin = entry.contents(limits::CUBIN_BYTES, self.cubin_bytes)?;
                 self.cubin_bytes += cubin.len();
                 if self.cubin(&cubin)? {
                     return Ok(());
@@ -118,24 +140,30 @@ impl<'a> Entry<'a> {
         Ok(Entry { kind, target, flags, header, payload })
     }
 
-    fn contents(&self, limit: usize) -> Result<Cow<'a, [u8]>, Error> {
+    /// The module may have `limit` bytes of this kind, and has `earlier` ones.
+    fn contents(&self, limit: usize, earlier: usize) -> Result<Cow<'a, [u8]>, Error> {
         if self.flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
             return Ok(self.payload.into());
         }
         let packed = self.payload.get(..field(self.header, 16, 4)? as usize).ok_or_else(truncated)?;
         let size = field(self.header, 56, 8)?;
-        if size > limit as u64 {
-            return Err(over_limit(&format!("a fat binary entry decompresses to {size} bytes"), limit).into());
+        if size > limit.saturating_sub(earlier) as u64 {
+            let total = size.saturating_add(earlier as u64);
+            return Err(over_limit(&format!("the fat binary decompresses to {total} bytes or more"), limit).into());
         }
         let damaged = |error: &dyn std::error::Error| invalid(format!("the fat binary does not decompress: {error}"));
         let mut bytes = Vec::new();
         if self.flags & FLAG_ZSTD != 0 {
             let decoder = ruzstd::decoding::StreamingDecoder::new(packed).map_err(|error| damaged(&error))?;
-            decoder.take(size).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
+            decoder.take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
         } else {
             bytes = vec![0; size as usize];
             let length = lz4_flex::block::decompress_into(packed, &mut bytes).map_err(|error| damaged(&error))?;
             bytes.truncate(length);
+        }
+        // The decoder works up to a whole window ahead, which no limit would count.
+        if bytes.len() as u64 > size {
+            return Err(invalid("a fat binary entry decompresses to more than its header says").into());
         }
         Ok(bytes.into())
     }

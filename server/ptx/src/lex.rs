@@ -48,13 +48,17 @@ impl PartialEq<&str> for Token<'_> {
     }
 }
 
-pub fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
+/// Takes their number from `room`, which is what the module has left.
+pub fn tokens<'a>(text: &'a str, room: &mut usize) -> Result<Vec<Token<'a>>> {
     let mut tokens = Vec::new();
     for (kind, span) in Kind::lexer(text).spanned() {
         let at = span.start as u32;
         match kind {
             Ok(Kind::Comment) => {}
-            Ok(_) if tokens.len() == limits::TOKENS => return Err(over_limit("too many tokens", limits::TOKENS).at(at)),
+            Ok(_) if tokens.len() == *room => return Err(over_limit("too many tokens", limits::TOKENS).at(at)),
+            Ok(_) if span.len() > limits::NAME_BYTES => {
+                return Err(over_limit("too many bytes in one name, number or string", limits::NAME_BYTES).at(at));
+            }
             Ok(kind) => tokens.push(Token { kind, text: &text[span], at }),
             Err(()) => {
                 let message = match text[span.start..].chars().next().unwrap_or_default() {
@@ -66,5 +70,6 @@ pub fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
             }
         }
     }
+    *room -= tokens.len();
     Ok(tokens)
 }

@@ -20,7 +20,7 @@ mod types;
 pub use error::Error;
 pub use opcodes::{Group, OPCODES, Opcode};
 use simgpu_abi::Watch;
-use simgpu_ir::Module;
+use simgpu_ir::{Function, Module};
 use source::Source;
 
 /// Loads one module from `images`, which are linked as the units of an `-rdc=true` build are.
@@ -38,11 +38,24 @@ pub fn load_for(images: &[&[u8]], watch: Watch) -> Result<Module, Error> {
         texts.push(include_str!("runtime.ptx").into());
     }
     let sources: Vec<Source> = texts.iter().map(|text| Source::new(text)).collect();
-    let units = sources.iter().map(|source| parse::unit(source).map_err(|problem| source.explain(problem)));
-    let units = units.collect::<Result<Vec<_>, _>>()?;
+    let units = parse::units(&sources)?;
     let module = lower::program(link::link(&units)?, watch.counts)?;
     for function in &module.functions {
         simgpu_ir::verify(&module, function)?;
     }
+    check_reach(&module)?;
     Ok(module)
+}
+
+/// To describe a kernel takes a pass over all that it reaches, and every kernel could reach most of the module.
+fn check_reach(module: &Module) -> Result<(), Error> {
+    let sizes: Vec<usize> = module.functions.iter().map(Function::inst_count).collect();
+    let mut total = 0;
+    for kernel in &module.kernels {
+        total += module.reachable(kernel.function).iter().map(|id| sizes[id.index()]).sum::<usize>();
+        if total > limits::REACHED {
+            return Err(error::over_limit("the kernels reach too many operations between them", limits::REACHED).into());
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,8 @@ use simgpu_ir::{Op, service_signature};
 
 use super::moves::{read_vector, write_vector};
 use crate::ast::{Operand, Variable};
-use crate::error::{Result, invalid};
+use crate::error::{Result, invalid, over_limit};
+use crate::limits;
 use crate::link::Global;
 use crate::lower::{Expr, Shape, Site, Symbol};
 use crate::types::{PRED, Ty, U64};
@@ -73,7 +74,11 @@ fn shapes<'b>(site: &Site<'_, 'b>, actuals: &[Operand<'b>], formals: Option<&[Va
             Some(Symbol::Register(values)) => Ok(Shape { ty: values[0].ty, count: values.len() as u32 }),
             _ => Err(site.refuse("is not supported with a constant argument and no prototype")),
         };
-        return actuals.iter().map(|actual| own(actual).map(|shape| (shape, Ty::bits(shape.ty)))).collect();
+        let shapes = actuals.iter().map(own).collect::<Result<Vec<_>>>()?;
+        if shapes.iter().map(|shape| u64::from(shape.bytes())).sum::<u64>() > limits::PARAM_BYTES {
+            return Err(over_limit("too many bytes of parameters", limits::PARAM_BYTES));
+        }
+        return Ok(shapes.into_iter().map(|shape| (shape, Ty::bits(shape.ty))).collect());
     };
     if actuals.len() != formals.len() {
         return Err(invalid(format!("the call lists {} values where {} are declared", actuals.len(), formals.len())));

@@ -19,9 +19,6 @@ use crate::limits;
 use crate::link::{Callee, Program};
 use crate::types::Class;
 
-/// Every location holds its file's name, so only the end of a longer one is kept.
-const PATH_BYTES: usize = 256;
-
 /// What the instructions of one function share.
 pub struct Body<'b> {
     pub builder: &'b Builder,
@@ -276,8 +273,7 @@ impl<'b> Body<'b> {
     }
 
     fn locate(&mut self, at: u32) -> Result<()> {
-        let tail = |path: &str| path[path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES))..].to_owned();
-        let source = self.source.map(|(path, line)| (tail(path), line));
+        let source = self.source.map(|(path, line)| (path.to_owned(), line));
         let location = Location { ptx_line: self.unit.source.line(at), source };
         let locations = &mut self.data.get_mut().module.locations;
         if locations.last() != Some(&location) {

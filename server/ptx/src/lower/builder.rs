@@ -29,7 +29,7 @@ impl Builder {
         self.function.borrow_mut()
     }
 
-    /// Instructions, blocks and values so far.
+    /// So far, as [`crate::limits::IR_SIZE`] counts it.
     pub fn size(&self) -> usize {
         let function = self.function();
         self.insts.get() + function.blocks.len() + function.types.len()
@@ -57,6 +57,7 @@ impl Builder {
     }
 
     pub fn end(&self, end: Terminator) {
+        self.insts.update(|insts| insts + end.uses().count());
         let block = self.block();
         let block = &mut self.function()[block];
         (block.end, block.end_loc) = (end, self.loc.get());
@@ -100,7 +101,8 @@ impl Builder {
         let inst = Inst { op, args: values(args), results: values(results), loc: self.loc.get() };
         let block = self.block();
         self.function()[block].insts.push(inst);
-        self.insts.set(self.insts.get() + 1);
+        let passed = if matches!(op, Op::Call(_) | Op::CallIndirect) { args.len() } else { 0 };
+        self.insts.update(|insts| insts + 1 + passed);
     }
 
     /// Emits an `op` that has one result.

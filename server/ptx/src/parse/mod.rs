@@ -12,7 +12,7 @@ use winnow::token::{any, take_till};
 use winnow::{ModalParser, Parser};
 
 use crate::ast::{Alias, Function, Linkage, Signature, Unit, Variable};
-use crate::error::{Problem, Result, invalid, over_limit, unsupported};
+use crate::error::{Error, Problem, Result, invalid, over_limit, unsupported};
 use crate::lex::{self, Kind, Token};
 use crate::limits;
 use crate::source::Source;
@@ -31,8 +31,16 @@ enum Complaint {
     OverLimit(&'static str, u64),
 }
 
-pub fn unit<'a>(source: &'a Source<'a>) -> Result<Unit<'a>> {
-    let tokens = lex::tokens(source.text)?;
+/// Every location holds its file's name, so only the end of a longer one is kept.
+const PATH_BYTES: usize = 256;
+
+pub fn units<'a>(sources: &'a [Source<'a>]) -> Result<Vec<Unit<'a>>, Error> {
+    let mut room = limits::TOKENS;
+    sources.iter().map(|source| unit(source, &mut room).map_err(|problem| source.explain(problem))).collect()
+}
+
+fn unit<'a>(source: &'a Source<'a>, room: &mut usize) -> Result<Unit<'a>> {
+    let tokens = lex::tokens(source.text, room)?;
     let mut input = TokenSlice::new(&tokens);
     let (files, variables, functions, aliases) = Default::default();
     let mut unit = Unit { source, target: 0, files, variables, functions, aliases };
@@ -133,7 +141,8 @@ fn directive<'a>(input: &mut Input<'_, 'a>, unit: &mut Unit<'a>) -> Parsed<()> {
         // clang may give a directory before the name, and nvcc a time and a size after it.
         let path = cut_err(repeat(1.., of_kind(Kind::Text)).fold(|| "", |_, last| last));
         let path = path.context(Complaint::Expected("a file name")).parse_next(input)?;
-        unit.files.insert(index, path.trim_matches('"'));
+        let path = path.trim_matches('"');
+        unit.files.insert(index, &path[path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES))..]);
         repeat::<_, _, (), _, _>(0.., preceded(",", constant::literal)).parse_next(input)?;
     } else if eat(input, ".section")? {
         skip_through(input, "}")?;
