@@ -1,12 +1,12 @@
 //! The TOML files that users write, on either side. A mistake is reported with its line and the nearest valid name.
 
+use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
-use std::{fmt, io};
 
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -38,12 +38,23 @@ pub struct TomlFile {
 
 impl TomlFile {
     pub fn read(path: impl Into<PathBuf>) -> Result<Self, Mistake> {
-        let (path, mut text) = (path.into(), String::new());
-        let unreadable = |cause: io::Error| Mistake(format!("cannot read {}: {cause}", path.display()));
-        let bytes = File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        let too_large = bytes.map_err(unreadable)? as u64 > MAX_FILE_BYTES;
-        let file = Self { path, text };
-        if too_large { Err(file.mistake(None, "the file may be at most 4 MiB")) } else { Ok(file) }
+        let (path, mut bytes) = (path.into(), Vec::new());
+        let read = File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(|cause| Mistake(format!("cannot read {}: {cause}", path.display())))?;
+        Self::new(path, &bytes)
+    }
+
+    pub fn new(path: PathBuf, bytes: &[u8]) -> Result<Self, Mistake> {
+        let file = Self { path, text: String::from_utf8_lossy(bytes).into_owned() };
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(file.mistake(None, "the file may be at most 4 MiB"));
+        }
+        match str::from_utf8(bytes).map_err(|error| error.valid_up_to()) {
+            Ok(_) => Ok(file),
+            Err(at) => {
+                Err(file.mistake(at..at + 1, "this is not UTF-8, as TOML must be; save the file in that encoding"))
+            }
+        }
     }
 
     /// The whole file, once its `format` has been checked.
@@ -200,4 +211,6 @@ fn a_mistake_has_its_line_and_the_nearest_name() {
     ] {
         assert!(parse(text).unwrap_err().starts_with(start), "{:?}", parse(text));
     }
+    let latin = TomlFile::new("f".into(), b"format = 1\n# caf\xe9").err().unwrap();
+    assert!(latin.0.starts_with("f:2: this is not UTF-8"), "{latin}");
 }

@@ -1,11 +1,15 @@
 //! The names of kernels and variables, which C++ mangles.
 
+use std::fmt;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use crate::{CudaCode, Error};
 
 /// How many names an error lists.
 const SHOWN: usize = 8;
+/// A name may refer to its own parts, and so double in length with every few bytes. A longer one stays mangled.
+const MAX_READABLE_BYTES: usize = 64 << 10;
 
 /// A name as its author wrote it, such as `blas::scale<float>`.
 pub fn readable(name: &str) -> String {
@@ -20,7 +24,17 @@ pub fn signature(name: &str) -> Option<String> {
 fn demangle(name: &str, options: DemangleOptions) -> Option<String> {
     // A plain name such as `f` is also the mangling of a type.
     let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok())??;
-    symbol.demangle(&options.no_return_type()).ok()
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &options.no_return_type()).ok().map(|()| text.0)
+}
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.0 += more;
+        if self.0.len() > MAX_READABLE_BYTES { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 /// The index of the one of a module's `names` that `wanted` means. `kind` says what they are names of.
@@ -64,4 +78,15 @@ fn the_fullest_spelling_wins_and_doubt_is_an_error() {
     for wanted in ["", "n", "t<int, 3>"] {
         assert!(find("kernel", wanted, &names).unwrap_err().message.contains("has no kernel"), "{wanted}");
     }
+}
+
+#[test]
+fn a_name_that_would_be_huge_stays_mangled() {
+    // Each parameter is a template of the one before, twice.
+    let name = |count: u32| {
+        let digit = |number| char::from_digit(number, 36).unwrap().to_ascii_uppercase();
+        (0..count).fold("_Z1f1aIiE".to_owned(), |name, i| format!("{name}S_IS{0}_S{0}_E", digit(i)))
+    };
+    assert_eq!(signature(&name(1)).unwrap(), "f(a<int>, a<a<int>, a<int> >)");
+    assert!(signature(&name(10)).is_some() && signature(&name(14)).is_none() && signature(&name(35)).is_none());
 }

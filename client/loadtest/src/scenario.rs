@@ -164,3 +164,15 @@ fn every_built_in_scenario_is_valid() {
         assert!(!Scenario::find(name).unwrap().description.is_empty());
     }
 }
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let path = std::env::temp_dir().join(format!("simgpu-scenario-{}.toml", std::process::id()));
+    for (name, text) in BUILT_IN {
+        std::fs::write(&path, format!("\u{feff}# größer\n{}", text.replace(" = ", "\t=\t")).replace('\n', "\r\n"))
+            .unwrap();
+        let [saved, clean] = [path.to_str().unwrap(), name].map(|name| Scenario::find(name).unwrap());
+        assert_eq!((saved.clients(), saved.duration), (clean.clients(), clean.duration));
+    }
+    std::fs::remove_file(path).unwrap();
+}
