@@ -33,6 +33,8 @@ pub enum Kind {
 struct Entry {
     after: Points,
     action: Action,
+    /// The host memory that it held when it was queued.
+    bytes: usize,
 }
 
 struct Queue {
@@ -152,11 +154,12 @@ impl Queues {
     /// Returns the point at which the action is complete.
     pub fn push(&mut self, id: QueueId, mut after: Points, action: Action) -> Point {
         after.extend(self.implied(id));
-        self.bytes += size_of::<Entry>() + action.weight();
+        let bytes = size_of::<Entry>() + after.capacity() * size_of::<Point>() + action.weight();
+        self.bytes += bytes;
         self.actions += 1;
         let queue = self.queue(id);
         let (was_idle, kind) = (queue.completed == queue.submitted(), queue.kind);
-        queue.waiting.push_back(Entry { after, action });
+        queue.waiting.push_back(Entry { after, action, bytes });
         let point = Point(id, queue.submitted());
         if was_idle {
             self.woken.push(id);
@@ -183,8 +186,8 @@ impl Queues {
     pub fn take(&mut self, id: QueueId) -> Action {
         let queue = self.queue(id);
         queue.running = true;
-        let Entry { action, .. } = queue.waiting.pop_front().expect("the action was just seen");
-        self.bytes -= size_of::<Entry>() + action.weight();
+        let Entry { action, bytes, .. } = queue.waiting.pop_front().expect("the action was just seen");
+        self.bytes -= bytes;
         self.actions -= 1;
         action
     }
@@ -201,16 +204,16 @@ impl Queues {
         let mut ids: Vec<_> = self.all.iter().filter(|(_, queue)| queue.device == Some(device)).collect();
         // A synchronize is answered after the actions that it waited for.
         ids.sort_by_key(|&(&id, queue)| (queue.kind == Kind::Internal, id));
-        let mut actions = Vec::new();
+        let mut entries = Vec::new();
         for id in ids.into_iter().map(|(&id, _)| id).collect::<Vec<_>>() {
             let queue = self.queue(id);
             (queue.completed, queue.running) = (queue.submitted(), false);
-            actions.extend(queue.waiting.drain(..).map(|entry| entry.action));
+            entries.extend(queue.waiting.drain(..));
             self.settle(id);
         }
-        self.bytes -= actions.iter().map(|action| size_of::<Entry>() + action.weight()).sum::<usize>();
-        self.actions -= actions.len() as u64;
-        actions
+        self.bytes -= entries.iter().map(|entry| entry.bytes).sum::<usize>();
+        self.actions -= entries.len() as u64;
+        entries.into_iter().map(|entry| entry.action).collect()
     }
 
     /// Wakes whatever the queue's progress lets go on.
