@@ -34,6 +34,7 @@ pub struct Compiler {
     /// Stands for the CPU and the compiler's build.
     identity: Hash,
     tuning: Tuning,
+    timeout: Duration,
     slots: Semaphore,
 }
 
@@ -46,7 +47,8 @@ impl Compiler {
                 .ok()
         });
         let (identity, slots) = (identity(&program)?, Semaphore::new(2 * cores() + 1));
-        Ok(Self { program, cache, cache_complaint: Once::new(), identity, tuning: settings.tuning, slots })
+        let timeout = settings.compile_timeout;
+        Ok(Self { program, cache, cache_complaint: Once::new(), identity, tuning: settings.tuning, timeout, slots })
     }
 
     async fn find(self: &Arc<Self>, keys: Vec<Hash>) -> Option<Bytes> {
@@ -179,7 +181,7 @@ impl Workshop {
             None => Process::start(&self.compiler.program, &self.usage, source.images.clone())?,
         };
         let started = Instant::now();
-        let (process, outcome) = process.ask(spec.clone()).await?;
+        let (process, outcome) = process.ask(spec.clone(), self.compiler.timeout).await?;
         metrics::COMPILE_SECONDS.observe(started.elapsed().as_secs_f64());
         tracing::debug!(took = ?started.elapsed(), "{}", if spec.is_some() { "compiled" } else { "parsed" });
         let output = Result::from(outcome)?;

@@ -15,8 +15,7 @@ use tokio::net::UnixStream;
 use crate::child::{Child, Program};
 use crate::scheduler::Usage;
 
-/// In CPU time, since a process may have to wait for its tenant's turn.
-const TIME_LIMIT: Duration = Duration::from_secs(300);
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 
 pub struct Process {
     child: Child,
@@ -40,17 +39,18 @@ impl Process {
     }
 
     /// Returns the process too, for use again. An error means that it has died.
-    pub async fn ask(mut self, spec: Option<Bytes>) -> Result<(Self, Outcome), Error> {
+    /// `timeout` is in CPU time, since a process may have to wait for its tenant's turn. Zero is none.
+    pub async fn ask(mut self, spec: Option<Bytes>, timeout: Duration) -> Result<(Self, Outcome), Error> {
         let request = Request { images: std::mem::take(&mut self.images), spec };
-        let limit = self.child.member.cpu_time() + TIME_LIMIT;
+        let limit = self.child.member.cpu_time() + timeout;
         let overrun = async {
             while let Some(left) = limit.checked_sub(self.child.member.cpu_time()) {
-                tokio::time::sleep(left.max(Duration::from_secs(1))).await;
+                tokio::time::sleep(left.max(SHORTEST_WAIT)).await;
             }
         };
         let answer = tokio::select! {
             answer = exchange(&mut self.socket, request) => Some(answer),
-            () = overrun => None,
+            () = overrun, if !timeout.is_zero() => None,
         };
         match answer {
             Some(Ok(outcome)) => Ok((self, outcome)),
@@ -60,7 +60,7 @@ impl Process {
                 Err(CudaCode::Unknown.error(format!("the compiler ran out of memory or crashed ({how})")))
             }
             None => Err(CudaCode::LaunchOutOfResources
-                .error(format!("the compiler was stopped after {TIME_LIMIT:?}; split the kernel, or unroll it less"))),
+                .error(format!("the compiler was stopped after {timeout:?}; split the kernel, unroll it less, or raise --compile-timeout"))),
         }
     }
 }

@@ -27,6 +27,7 @@ pub struct File {
     pub resume_grace: Option<Time>,
     pub drain_notice: Option<Time>,
     pub drain_deadline: Option<Time>,
+    pub compile_timeout: Option<Time>,
     default_pool: Option<Spanned<String>>,
     pub tls: Tls,
     pub log: Log,

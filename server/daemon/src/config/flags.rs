@@ -62,6 +62,10 @@ pub struct Flags {
     #[arg(long, value_name = "SECONDS", env = "SIMGPUD_DRAIN_DEADLINE")]
     pub drain_deadline: Option<Time>,
 
+    /// The CPU time that loading a module or compiling a kernel may take [default: 300]
+    #[arg(long, value_name = "SECONDS", env = "SIMGPUD_COMPILE_TIMEOUT")]
+    pub compile_timeout: Option<Time>,
+
     /// Threads that run kernels at once [default: one per core]
     #[arg(long, value_name = "N", env = "SIMGPU_WORKERS")]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]

@@ -42,6 +42,7 @@ pub struct Settings {
     pub resume_grace: Duration,
     pub drain_notice: Duration,
     pub drain_deadline: Duration,
+    pub compile_timeout: Duration,
     pub log_level: LogLevel,
     pub log_format: LogFormat,
     pub cache_dir: Option<PathBuf>,
@@ -108,6 +109,7 @@ impl Settings {
             resume_grace: time(flags.resume_grace.or(file.resume_grace), 30),
             drain_notice: time(file.drain_notice, 0),
             drain_deadline: time(flags.drain_deadline.or(file.drain_deadline), if private { 0 } else { 30 }),
+            compile_timeout: time(flags.compile_timeout.or(file.compile_timeout), 300),
             log_level: flags.log.or(file.log.level).unwrap_or(if private { LogLevel::Warn } else { LogLevel::Info }),
             log_format: flags.log_format.or(file.log.format).unwrap_or(if readable {
                 LogFormat::Text

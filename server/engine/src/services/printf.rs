@@ -209,5 +209,6 @@ mod tests {
     fn a_bad_string_faults_and_a_huge_width_is_cut() {
         assert_eq!(printf("%s", &[&1000_u64.to_le_bytes()]), Err(FaultKind::Trap));
         assert_eq!(printf("%99999999999d", &[&[0; 4]]).unwrap().0.len(), MAX_FIELD_BYTES);
+        assert_eq!(printf(&"%99999d".repeat(17), &[&[0; 4][..]; 17]).unwrap().0.len(), MAX_CALL_BYTES);
     }
 }

@@ -67,6 +67,24 @@ fn bad_modules_are_refused_with_the_cause() {
 }
 
 #[test]
+fn a_slow_compilation_is_stopped() {
+    let daemon = Daemon::start(&["--compile-timeout", "0.5"]);
+    let mut client = daemon.client();
+    // Branches within branches take time as the square of their depth.
+    let each = |line: &dyn Fn(u32) -> String| (0..1500).map(line).collect::<String>();
+    let branches = each(&|n| format!("ld.global.u32 v, [at]; setp.lt.u32 p, x, v; @p bra L{n};"));
+    let joins = each(&|n| format!("L{}: st.global.u32 [at], v;", 1499 - n));
+    let registers = ".reg .u32 x, v; .reg .u64 at; .reg .pred p; mov.u32 x, %tid.x;";
+    let ptx = format!(".version 7.0\n.target sm_60\n.entry deep() {{ {registers} {branches} {joins} }}");
+    let module = client.call(load(&ptx)).unwrap().module;
+    let launch = LaunchRequest { module, block: Some([64, 1, 1].into()), ..client.kernel("deep", &[]) };
+    client.post(launch);
+    assert_fails(client.synchronize(), LaunchOutOfResources, &["deep", "500ms", "--compile-timeout"]);
+    client.reset();
+    crate::assert_serves(&mut client);
+}
+
+#[test]
 fn each_card_enforces_its_own_limits_at_the_launch() {
     let daemon = Daemon::start(&["--device", "k20x", "--device", "gtx280"]);
     let size = |x, y, z| Some(Dim3::from([x, y, z]));
@@ -137,6 +155,7 @@ fn printf_output_precedes_the_synchronize_and_is_bounded() {
     client.synchronize().unwrap();
     assert_eq!(output(&mut client), ("n=1099511627776\nn=3\nn=3\n".to_owned(), 0));
 
+    assert_fails(client.call(set_limit(Limit::PrintfBytes, (256 << 20) + 1)), InvalidValue, &["at most"]);
     client.post(set_limit(Limit::PrintfBytes, 40));
     client.launch_grid(0, "say", [50, 2], &[7]);
     client.synchronize().unwrap();
