@@ -5,6 +5,7 @@
 # make conformance-quick  run a part of Numba's tests
 # make tables             rewrite the tables in docs/compatibility.md
 # make lint               rustfmt, clippy, ruff and mypy
+# make fuzz               run each fuzz target, and compare the JIT with the interpreter, for FUZZ_SECONDS each
 # make install            install under PREFIX
 # make package            write a .deb and the Python wheel to PACKAGES
 # make bench-interfaces   time each feature through each interface, along each of ROUTES, and how costs grow
@@ -15,6 +16,7 @@
 
 PREFIX ?= /usr/local
 PROFILE ?= release
+FUZZ_SECONDS ?= 900
 ROUTES ?= unix tcp distant
 CARGO_TARGET_DIR ?= target
 PACKAGES ?= $(CARGO_TARGET_DIR)/packages
@@ -26,7 +28,7 @@ cuda13 = $(SIMGPU_TOOLS)/cuda13/nvidia/cu13
 # The shell does not expand the tilde of PREFIX=~/dir in quotes.
 root = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
 
-.PHONY: build demo test test-from-source conformance conformance-quick tables lint install package bench bench-interfaces accuracy
+.PHONY: build demo test test-from-source conformance conformance-quick tables lint fuzz install package bench bench-interfaces accuracy
 
 build:
 	@scripts/setup build
@@ -81,12 +83,19 @@ lint:
 	@scripts/setup lint
 	@scripts/setup python
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --features simgpu-fuzz/targets -- -D warnings
 	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/accuracy/run bench/compare bench/observing bench/tabulate
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \
 		client/python/package bench/interfaces/python.py examples/*.py bench/accuracy/run bench/accuracy/report.py
+
+fuzz:
+	@scripts/setup build
+	@scripts/setup nvcc
+	@scripts/setup fuzz
+	scripts/fuzz $(FUZZ_SECONDS)
+	cargo run --locked --bin compare-kernels -- $(FUZZ_SECONDS)
 
 install: build
 	install -D -t "$(root)/bin" "$(built)/simgpu" "$(built)/simgpud"

@@ -20,10 +20,10 @@ mod transfer;
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use simgpu_ipc::engine::{Setup, ToEngine};
-use simgpu_ipc::sandbox::{self, Threads};
 use simgpu_ipc::{frame, host_memory, ring};
 use simgpu_proto::lock;
 
@@ -35,10 +35,11 @@ use crate::session::Session;
 /// Writable memory beyond the devices' own: compiled code, queued copies and the state of blocks.
 const OWN_MEMORY_BYTES: u64 = 8 << 30;
 
-/// Turns this process into an engine, and serves the daemon until it closes `socket`.
-pub fn serve(socket: File) -> io::Result<()> {
+/// Turns this process into an engine, and serves the daemon until it closes `socket`. Before any command, `confine` is
+/// given the most memory that the engine can need.
+pub fn serve(socket: File, rings: impl AsFd, confine: impl FnOnce(u64) -> io::Result<()>) -> io::Result<()> {
     let host_memory = host_memory::receive(&socket)?;
-    let (producer, consumer, slots) = ring::open(io::stdout())?;
+    let (producer, consumer, slots) = ring::open(rings)?;
     let outbox = Arc::new(Outbox::new(socket.try_clone()?, producer));
     let mut orders = frame::Reader::new(socket);
     let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
@@ -51,7 +52,7 @@ pub fn serve(socket: File) -> io::Result<()> {
     let capacity = setup.devices.iter().map(|device| device.total_memory_bytes).sum();
     // Pinned memory that is not shared is held twice, to tell what has changed.
     let pinned_bytes = 2 * setup.max_pinned_bytes;
-    sandbox::enter(Memory::writable_bytes(capacity) + pinned_bytes + OWN_MEMORY_BYTES, Threads::Fixed)?;
+    confine(Memory::writable_bytes(capacity) + pinned_bytes + OWN_MEMORY_BYTES)?;
 
     let mut session = Session::new(setup, memory, scheduler, outbox.clone(), consumer);
     while let Some(ToEngine { order: Some(order) }) = orders.next(|| outbox.flush())? {

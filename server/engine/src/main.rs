@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use simgpu_ipc::sandbox::{self, Threads};
+
 #[allow(unsafe_code)]
 fn main() -> ExitCode {
     // A thread that died alone would leave the session waiting for ever.
@@ -9,8 +11,9 @@ fn main() -> ExitCode {
         eprintln!("{panic}");
         std::process::abort();
     }));
+    let serve = |socket| simgpu_engine::serve(socket, std::io::stdout(), |bytes| sandbox::enter(bytes, Threads::Fixed));
     // SAFETY: nothing has opened a descriptor yet.
-    match unsafe { simgpu_ipc::sandbox::join_daemon() }.and_then(simgpu_engine::serve) {
+    match unsafe { sandbox::join_daemon() }.and_then(serve) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("simgpu-engine: {error}");

@@ -1,8 +1,7 @@
 //! `simgpu job`.
 
-mod data;
-mod file;
-mod module;
+mod disk;
+mod outputs;
 mod show;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use simgpu::proto::files::TomlFile;
 use simgpu::{Client, JobFilter, JobSpec, JobState, Op};
 
 use self::show::Format;
@@ -96,7 +96,8 @@ impl Job {
         let (format, connect) = (Format { json: self.json }, || self.server.client(None));
         match self.command {
             Command::Submit { file, key, wait, out } => {
-                let spec = JobSpec::from(file::read(&file)?).idempotency_key(key.unwrap_or_default());
+                let spec = simgpu_jobfile::read(&TomlFile::read(file)?, &disk::Disk)?;
+                let spec = JobSpec::from(spec).idempotency_key(key.unwrap_or_default());
                 let client = connect()?;
                 let bar = progress::bytes("sending");
                 let report = |sent, total| {
@@ -153,7 +154,8 @@ fn follow(client: &Client, id: &str, mut on_state: impl FnMut(&simgpu::Job) -> R
 fn get(client: &Client, id: &str, folder: Option<&Path>, format: Format) -> Result<ExitCode> {
     let (job, result) = client.job(id).wait()?;
     let result = result.unwrap_or_default();
-    let files = folder.map(|folder| data::save(client, id, &result.outputs, folder)).transpose()?.unwrap_or_default();
+    let files =
+        folder.map(|folder| outputs::save(client, id, &result.outputs, folder)).transpose()?.unwrap_or_default();
     print(&format.whole(&job, &result, &files))?;
     Ok(if folder.is_some() && !job.state().has_ended() { ExitCode::from(2) } else { status(job.state()) })
 }

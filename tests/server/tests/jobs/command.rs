@@ -117,11 +117,13 @@ fn a_mistake_has_its_line_and_the_nearest_name() {
         ("saxpy.ptx", "absent.ptx", ":7: cannot read"),
         (x, "values = [1], shape = [2, 2]", ":11: buffer x: its data has 4 bytes, and its shape has 16"),
         (x, "output = true", ":11: buffer x: give `file`"),
+        (x, "file = '/dev/zero'", "is a device"),
+        (&format!("{ROOT}/examples/saxpy.ptx"), "/dev/zero", "must be smaller than 64.0 MiB"),
         (x, "file = 'big.npy'", "big-endian"),
         (x, "file = 'columns.npy'", "Fortran order"),
         (x, "file = 'cut.npy'", "do not match its header"),
         (x, "file = 'doubles.npy'", "its file holds \"<f8\""),
-        (x, "file = 'vast.npy'", "cannot read vast.npy"),
+        (x, "file = 'vast.npy'", "its shape is not that of any array"),
     ] {
         fs::write(site.path("job.toml"), example.replace(right, wrong)).unwrap();
         let (status, _, why) = simgpu_job(&site, &["submit", "job.toml"]);

@@ -76,6 +76,16 @@ fn mistakes_are_named() {
 }
 
 #[test]
+fn an_oversized_job_is_refused() {
+    let site = Site::new("");
+    let (_daemon, client) = (site.start(), site.client());
+    let mut huge = endless();
+    huge.output::<u8>("huge", 9 << 30);
+    let error = client.submit_job(&huge).wait().unwrap_err();
+    assert!(error.message.contains("the limit is 8192.0 MiB"), "{error}");
+}
+
+#[test]
 fn only_the_last_megabyte_of_printf_is_kept() {
     let site = Site::new("");
     let (_daemon, client) = (site.start(), site.client());

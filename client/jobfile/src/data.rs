@@ -1,23 +1,22 @@
 //! Buffers' data: numbers in the job file, raw files and NumPy's .npy.
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use npyz::{DType, Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
+use anyhow::{Context, Result, bail, ensure};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeStr};
 use serde::Deserialize;
-use simgpu::proto::files::unknown;
-use simgpu::proto::v1::JobBuffer;
-use simgpu::proto::v1::job_buffer::Input;
-use simgpu::proto::{Bytes, job};
-use simgpu::{Client, Op};
+use simgpu_proto::Bytes;
+use simgpu_proto::files::unknown;
+use simgpu_proto::v1::JobBuffer;
+use simgpu_proto::v1::job_buffer::Input;
 
-use crate::progress;
+use crate::Files;
 
 const ELEMENTS: [&str; 10] = ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"];
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+/// The most that NumPy itself reads.
+const MAX_HEADER_BYTES: usize = 10_000;
+const RECORDS: &str = "it holds records; write them raw, with array.tofile()";
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(untagged, expecting = "expected a number")]
@@ -69,21 +68,44 @@ impl Element {
 }
 
 /// A file's data and, if it is a .npy, its type and shape.
-pub fn load(path: &Path) -> Result<JobBuffer> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let bytes = Bytes::from(fs::read(path).with_context(unreadable)?);
+pub fn load(files: &dyn Files, path: &Path) -> Result<JobBuffer> {
+    let bytes = Bytes::from(files.data(path)?);
     // Its header would otherwise be taken for data, whatever the file is called.
     if bytes.starts_with(NPY_MAGIC) || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
-        return array(&bytes).with_context(unreadable);
+        return array(&bytes).with_context(|| format!("cannot read {}", path.display()));
     }
     Ok(JobBuffer { input: Some(Input::Data(bytes)), ..Default::default() })
 }
 
+/// The header is a Python literal. Its parser recurses, and takes time exponential in the depth of the brackets.
+fn check_header(file: &[u8]) -> Result<()> {
+    let (length, rest) = match file.strip_prefix(NPY_MAGIC) {
+        Some(&[1, _, a, b, ref rest @ ..]) => (u16::from_le_bytes([a, b]).into(), rest),
+        Some(&[_, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+        _ => bail!("it is no .npy file"),
+    };
+    let header = rest.get(..length).context("it is no .npy file: it ends within its header")?;
+    ensure!(!header.windows(2).any(|pair| pair == b"[("), RECORDS);
+    let brackets = Vec::from_iter(header.iter().copied().filter(|byte| b"{}()[]".contains(byte)));
+    // Times have their unit in square brackets.
+    let plain = matches!(&brackets[..], b"{()}" | b"{[]()}");
+    ensure!(length <= MAX_HEADER_BYTES && plain, "its header is not that of a plain array");
+    // It also multiplies out the shape unchecked.
+    let shape = header.splitn(2, |&byte| byte == b'(').nth(1).unwrap_or_default();
+    let shape = shape.split(|&byte| byte == b')').next().unwrap_or_default();
+    let mut numbers = shape.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).filter(|size| !size.is_empty());
+    let count =
+        numbers.try_fold(1u64, |count, word| count.checked_mul(str::from_utf8(word).ok()?.parse::<u64>().ok()?.max(1)));
+    ensure!(count.is_some(), "its shape is not that of any array");
+    Ok(())
+}
+
 fn array(file: &Bytes) -> Result<JobBuffer> {
+    check_header(file)?;
     let mut data = &file[..];
     let header = NpyHeader::from_reader(&mut data).context("it is no .npy file")?;
     ensure!(!header.uses_pickled_array(), "it holds Python objects, which no kernel can read");
-    let DType::Plain(dtype) = header.dtype() else { bail!("it holds records; write them raw, with array.tofile()") };
+    let DType::Plain(dtype) = header.dtype() else { bail!(RECORDS) };
     ensure!(
         dtype.endianness() != Endianness::Big,
         "it is big-endian, and GPUs are not; convert it with array.astype()"
@@ -102,31 +124,4 @@ fn array(file: &Bytes) -> Result<JobBuffer> {
 pub fn array_bytes(buffer: &JobBuffer) -> Option<u64> {
     let element = buffer.dtype.parse::<TypeStr>().ok().filter(|dtype| !dtype.uses_pickled_array())?.num_bytes()?;
     Some(buffer.shape.iter().fold(element as u64, |bytes, &size| bytes.saturating_mul(size)))
-}
-
-/// Fetches outputs into files, each of which appears only when it is whole.
-pub fn save(client: &Client, id: &str, outputs: &[JobBuffer], folder: &Path) -> Result<Vec<PathBuf>> {
-    let bar = progress::bytes("fetching");
-    bar.set_length(outputs.iter().map(|output| output.bytes).sum());
-    let save = |output: &JobBuffer| {
-        job::check_name(&output.name).map_err(|why| anyhow!(why))?;
-        let is_array = array_bytes(output) == Some(output.bytes);
-        let path = folder.join(&output.name).with_extension(if is_array { "npy" } else { "bin" });
-        let unwritable = || format!("cannot write {}", path.display());
-        fs::create_dir_all(folder).with_context(unwritable)?;
-        let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-        let mut file = file.with_context(unwritable)?;
-        if is_array {
-            let header = WriteOptions::new_header_only().dtype(DType::Plain(output.dtype.parse()?));
-            header.shape(&output.shape).writer(&mut file).write_header_only().with_context(unwritable)?;
-        }
-        let mut pieces = client.read_job_output(id, &output.name);
-        while let Some(piece) = pieces.piece().wait()? {
-            file.write_all(&piece).with_context(unwritable)?;
-            bar.inc(piece.len() as u64);
-        }
-        file.persist(&path).with_context(unwritable)?;
-        Ok(path)
-    };
-    outputs.iter().map(save).collect()
 }

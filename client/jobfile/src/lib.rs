@@ -1,18 +1,29 @@
 //! The job file. `docs/jobs.md` describes it.
 
+mod data;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use prost::Message;
 use serde::Deserialize;
-use simgpu::proto::files::{Mistake, Size, Spanned, TomlFile, unknown};
-use simgpu::proto::job::{self, MAX_LABEL_BYTES, MAX_LAUNCHES};
-use simgpu::proto::v1::job_argument::Value;
-use simgpu::proto::v1::job_buffer::Input;
-use simgpu::proto::v1::{JobArgument, JobBuffer, JobLaunch, JobModule, JobSpec};
+use simgpu_proto::files::{Mistake, Size, Spanned, TomlFile, unknown};
+use simgpu_proto::job::{self, MAX_LABEL_BYTES, MAX_LAUNCHES};
+use simgpu_proto::v1::job_argument::Value;
+use simgpu_proto::v1::job_buffer::Input;
+use simgpu_proto::v1::{JobArgument, JobBuffer, JobLaunch, JobModule, JobSpec};
+use simgpu_proto::wire::{MAX_FIELDS, MAX_MESSAGE_BYTES};
 
-use super::data::{self, Element, Number};
-use super::module;
+pub use self::data::array_bytes;
+use self::data::{Element, Number};
+
+/// Gives the contents of the files that a job names.
+pub trait Files {
+    /// As the server takes it: PTX or a fat binary.
+    fn module(&self, path: &Path) -> Result<Vec<u8>>;
+    fn data(&self, path: &Path) -> Result<Vec<u8>>;
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -88,39 +99,49 @@ impl Sizes {
     }
 }
 
-/// Reads the files that it names too, and compiles its module if that is source.
-pub fn read(path: &Path) -> Result<JobSpec> {
-    let source = TomlFile::read(path)?;
+pub fn read(source: &TomlFile, files: &dyn Files) -> Result<JobSpec> {
     let file: File = source.parse()?;
-    let mut launches = Vec::new();
-    for given in &file.launch {
-        let repeat = given.get_ref().repeat.unwrap_or(1);
-        if repeat > MAX_LAUNCHES - launches.len() {
-            bail!(source.mistake(given.span(), format!("a job has at most {MAX_LAUNCHES} launches")));
-        }
-        launches.extend(std::iter::repeat_n(launch(&source, &file, given.get_ref())?, repeat));
-    }
+    let launches = launches(source, &file)?;
     let label = match &file.label {
         Some(label) => job::check_text("a label", label.get_ref(), MAX_LABEL_BYTES)
             .map(|()| label.get_ref().clone())
             .map_err(|why| source.mistake(label.span(), why))?,
         None => {
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
+            let stem = source.path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
             stem[..stem.floor_char_boundary(MAX_LABEL_BYTES)].to_owned()
         }
     };
 
     let buffer = |(name, given): (&Spanned<String>, _)| {
         let place = |why| source.mistake(name.span(), format!("buffer {}: {why:#}", name.get_ref().escape_debug()));
-        buffer(&source, name.get_ref(), given).map_err(place)
+        buffer(source, files, name.get_ref(), given).map_err(place)
     };
     let buffers = file.buffers.iter().map(buffer).collect::<Result<_, _>>()?;
-    let image = module::read(&source.beside(file.module.get_ref()));
+    let image = files.module(&source.beside(file.module.get_ref()));
     let image = image.map_err(|why| source.mistake(file.module.span(), format!("{why:#}")))?;
     let module = Some(JobModule { images: vec![image.into()], ..Default::default() });
     let spec = JobSpec { label, pool: file.pool, card: file.card, module, buffers, launches };
     job::validate(&spec).map_err(|error| source.mistake(None, error.message))?;
     Ok(spec)
+}
+
+fn launches(source: &TomlFile, file: &File) -> Result<Vec<JobLaunch>, Mistake> {
+    let (mut launches, mut arguments, mut bytes) = (Vec::new(), 0, 0);
+    for given in &file.launch {
+        let (launch, repeat) = (launch(source, file, given.get_ref())?, given.get_ref().repeat.unwrap_or(1));
+        let refuse = |why: String| Err(source.mistake(given.span(), why));
+        if repeat > MAX_LAUNCHES - launches.len() {
+            return refuse(format!("a job has at most {MAX_LAUNCHES} launches"));
+        }
+        // No server would take more, and repeating could use any amount of memory before it said so.
+        (arguments, bytes) = (arguments + repeat * launch.arguments.len(), bytes + repeat * launch.encoded_len());
+        if arguments > MAX_FIELDS || bytes > MAX_MESSAGE_BYTES {
+            let most = Size(MAX_MESSAGE_BYTES as u64);
+            return refuse(format!("a job's launches have at most {MAX_FIELDS} arguments, and take at most {most}"));
+        }
+        launches.extend(std::iter::repeat_n(launch, repeat));
+    }
+    Ok(launches)
 }
 
 fn launch(source: &TomlFile, file: &File, given: &Launch) -> Result<JobLaunch, Mistake> {
@@ -177,11 +198,11 @@ fn pack(fields: &[BTreeMap<String, Number>]) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn buffer(source: &TomlFile, name: &str, given: &Buffer) -> Result<JobBuffer> {
+fn buffer(source: &TomlFile, files: &dyn Files, name: &str, given: &Buffer) -> Result<JobBuffer> {
     job::check_name(name).map_err(|why| anyhow!(why))?;
     let mut buffer = match (&given.file, &given.values, given.element) {
         (Some(_), Some(_), _) => bail!("give `file` or `values`, not both"),
-        (Some(path), None, _) => data::load(&source.beside(path))?,
+        (Some(path), None, _) => data::load(files, &source.beside(path))?,
         (None, Some(values), Some(element)) => {
             let data = values.iter().map(|&number| element.encode(number)).collect::<Result<Vec<_>>>()?.concat();
             JobBuffer { input: Some(Input::Data(data.into())), ..Default::default() }
