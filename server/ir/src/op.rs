@@ -80,6 +80,9 @@ pub enum Drain {
     Now,
 }
 
+/// In place of a distance to prefetch at: go by how far the address moves on each trip round its loop.
+pub const ALONG_LOOP: i64 = 1;
+
 /// Operations that only the passes in [`crate::opt`] make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Internal {
@@ -115,7 +118,7 @@ pub enum Internal {
     /// beyond this uniform global address. It never faults.
     Room { align: u32, size: u32 },
     /// `(address, ahead, sure: B1) -> address`: the same address, which is good in every lane, active or not, if `sure`.
-    /// `ahead` is how far beyond it to prefetch, or zero for not at all.
+    /// `ahead` is how far beyond it to prefetch, or zero for not at all, or [`ALONG_LOOP`].
     Proved,
     /// `(B64) -> B64`: how much its argument has grown since the last time, or anything. It only guides prefetching.
     Drift,

@@ -1,45 +1,42 @@
-//! Finds loops that run faster one lane at a time, and moves each into a function of its own.
+//! Finds loops that run faster one lane at a time.
 //!
 //! When each thread walks its own stretch of memory for its own number of trips, as over the rows of a sparse matrix,
-//! a vector does nothing but gather, with most of its lanes idle. Such code has only plain accesses to global memory,
-//! and its lanes are out of step anyway, so their order can show only in a race.
+//! or works a stack of its own, a vector does nothing but gather, with most of its lanes idle. Such code has only plain
+//! accesses and writes no shared memory, and its lanes are out of step anyway, so their order can show only in a race.
 
-use rustc_hash::FxHashMap;
 use simgpu_abi::WARP;
 
 use super::dead::incoming;
+use super::outliner::Outliner;
 use super::schedule::Step;
-use super::{Record, Region, alone, records};
-use crate::{BlockId, Edge, Function, Inst, Internal, Op, Order, Pure, Space, Terminator, Type, Value, Values};
+use super::{Record, Region};
+use crate::{BlockId, Function, Inst, Internal, Op, Order, Pure, Space, Terminator, Value, Values};
 
 /// Scalar code loses once there are more instructions than this for each gather.
 const WORK_PER_GATHER: usize = 8;
-/// Each body takes a pass over its whole region, so a kernel gets no more than this many.
+/// The same for a loop that scatters stores over local memory. A vector has to do those lane by lane in any case.
+const WORK_PER_LOCAL_ACCESS: usize = 16;
+/// Each body takes a pass over its whole region, so a kernel gets no more than about this many.
 const MOST_BODIES: usize = 64;
 
 /// Moves what it should from `f`, a copy of `region`'s function, to `bodies`.
 pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>, records: &mut Vec<Record>) {
-    let (mut step, trips) = (0, Trips::new(&region.function));
-    while step < region.schedule.steps.len() && bodies.len() < MOST_BODIES {
-        match region.schedule.reunion[step].filter(|&end| pays(region, &trips, step, end)) {
-            Some(end) => {
-                let blocks = stretch(region, step, end);
-                let [from, to] = [step, end].map(|step| region.schedule.steps[step].block());
-                let (mut body, mut args) = extract(f, from, &blocks, to);
-                records::join(&mut body, &[], records);
-                let is_shared = |arg: &Value| region.shapes.get(arg.index()).is_some_and(|shape| shape.is_uniform());
-                let shared: Vec<bool> = args.iter().map(is_shared).collect();
-                for (op, arg) in alone::speed_up(&mut body, &shared, records) {
-                    args.push(f.append(from).value(op, Type::B64, &[args[arg]]));
-                }
-                let results: Values = f[to].params.clone().into_iter().map(|param| f.new_value(f.ty(param))).collect();
-                f.append(from).emit(Op::Internal(Internal::ByLane(bodies.len() as u32)), &args, &results);
-                f[from].end = Terminator::Jump(Edge { to, args: results });
-                bodies.push(body);
-                step = end;
-            }
-            None => step += 1,
+    let (schedule, mut step, trips) = (&region.schedule, 0, Trips::new(&region.function));
+    let mut outliner = Outliner { region, f, bodies, records };
+    while step < schedule.steps.len() && outliner.bodies.len() < MOST_BODIES {
+        let Some(end) = schedule.reunion[step].filter(|&end| pays(region, &trips, step, end)) else {
+            step += 1;
+            continue;
+        };
+        let blocks = stretch(region, step, end);
+        let headers = blocks.iter().copied().filter(|id| schedule.repeat_of[id.index()].is_some());
+        let straight = |id: BlockId| schedule.repeat_of[id.index()] == Some(schedule.step_of[id.index()] + 1);
+        if headers.clone().all(straight) && headers.clone().count() < MOST_BODIES {
+            headers.for_each(|id| outliner.in_turns(id, &trips));
+        } else {
+            outliner.whole(schedule.steps[step].block(), &blocks, schedule.steps[end].block());
         }
+        step = end;
     }
 }
 
@@ -71,10 +68,11 @@ fn pays(region: &Region, trips: &Trips, start: usize, end: usize) -> bool {
         blocks
             .iter()
             .flat_map(|&id| f[id].insts.iter().map(move |inst| (id, inst)))
-            .filter(|(_, inst)| !inst.op.is_pure())
+            .filter(|(_, inst)| !inst.op.is_pure() && !matches!(inst.op, Op::Internal(Internal::CheckLocal(..))))
     };
     let plain = |op| match op {
-        Op::Load(space, order) | Op::Store(space, order) => space == Space::Global && order != Order::Volatile,
+        Op::Load(_, Order::Volatile) | Op::Store(_, Order::Volatile) => false,
+        Op::Load(Space::Global | Space::Local | Space::Shared, _) | Op::Store(Space::Global | Space::Local, _) => true,
         _ => false,
     };
     let address = |inst: &Inst| region.shapes[inst.args[0].index()];
@@ -103,7 +101,14 @@ fn pays(region: &Region, trips: &Trips, start: usize, end: usize) -> bool {
         let short = |step: i64| (1..u64::from(WARP * element)).contains(&step.unsigned_abs());
         trips.step(inst.args[0], &inside, 0).is_some_and(short) && around(id).is_some_and(leaves_unevenly)
     });
-    walks && insts().count() <= gathers.len() * WORK_PER_GATHER
+    let pushes = |&(id, inst): &(BlockId, &Inst)| {
+        matches!(inst.op, Op::Store(Space::Local, _))
+            && around(id).is_some_and(leaves_unevenly)
+            && !region.cold[id.index()]
+    };
+    let work = insts().count();
+    walks && work <= gathers.len() * WORK_PER_GATHER
+        || gathers.iter().any(pushes) && work <= gathers.len() * WORK_PER_LOCAL_ACCESS
 }
 
 /// Finds how values change from one trip round a loop to the next.
@@ -143,26 +148,4 @@ impl<'a> Trips<'a> {
             _ => None,
         }
     }
-}
-
-/// Copies `from`'s terminator and `blocks`, which all lead to `to`, into a function, and lists its arguments.
-/// It restores them from slots of their numbers, and saves the parameters of `to` likewise.
-fn extract(f: &Function, from: BlockId, blocks: &[BlockId], to: BlockId) -> (Function, Values) {
-    let mut body = Function { types: f.types.clone(), ..Function::default() };
-    let copies: FxHashMap<BlockId, BlockId> =
-        [from].iter().chain(blocks).chain([&to]).map(|&id| (id, body.new_block())).collect();
-    (body[Function::ENTRY].end, body[Function::ENTRY].end_loc) = (f[from].end.clone(), f[from].end_loc);
-    blocks.iter().for_each(|&id| body[copies[&id]] = f[id].clone());
-    body.blocks.iter_mut().flat_map(|block| block.end.edges_mut()).for_each(|edge| edge.to = copies[&edge.to]);
-    body[copies[&to]].params = f[to].params.clone();
-    (0..).zip(&f[to].params).for_each(|(slot, &param)| body.append(copies[&to]).save(slot, param));
-
-    let constants = f.constants();
-    let mut args = Values::new();
-    for value in super::live::Liveness::new(&body, &super::cfg::Cfg::new(&body)).live_in.swap_remove(0) {
-        let op = constants[value.index()].map_or(Op::Internal(Internal::Restore(args.len() as u32)), Op::Const);
-        args.extend(constants[value.index()].is_none().then_some(value));
-        body.append(Function::ENTRY).emit(op, &[], &[value]);
-    }
-    (body, args)
 }

@@ -3,7 +3,7 @@
 use simgpu_abi::{Dim3, Layout, WARP};
 
 use super::{Region, Shape};
-use crate::{Block, BlockId, Function, Inst, Internal, Op, Order, Special, Terminator, Type, Value};
+use crate::{BlockId, Function, Inst, Internal, Op, Order, Special, Terminator, Type, Value};
 
 /// Whether a program could tell which of its threads share a warp, by other means than a race.
 fn sees_warps(op: Op) -> bool {
@@ -57,23 +57,32 @@ fn counts_threads(f: &Function) -> bool {
 /// chain to overlap with. They lose where they run out of registers, or where warps would go different ways.
 pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) -> bool {
     /// Each takes four of AVX-512's 32 registers.
-    const MOST_LIVE_VECTORS: usize = 7;
+    const MOST_LIVE_VECTORS: u32 = 7;
     /// Past this many instructions, the CPU no longer overlaps one warp with the next by itself.
     const LONG_CHAIN: usize = 150;
+    /// More gathers and scatters than this take all the time, at any width, and twice as long to compile at this one.
+    const MOST_SCATTERED: usize = 12;
 
     let suits = |region: &Region| {
         let (f, shape) = (&region.function, |value: Value| region.shapes[value.index()]);
-        let parts_warps = |block: &Block| matches!(block.end, Terminator::Branch(on, _) if shape(on) == Shape::Uniform);
+        // Neighbouring warps go round a loop about as often, if it runs to a constant.
+        let (defs, constants) = (f.definitions(), f.constants());
+        let counts = |id: BlockId, on: Value| {
+            let constant = |test: &Inst| test.args.iter().any(|arg| constants[arg.index()].is_some());
+            f[id].end.edges().iter().any(|edge| edge.to == id) && defs[on.index()].is_some_and(constant)
+        };
+        let parts_warps = |id: BlockId| matches!(f[id].end, Terminator::Branch(on, _) if shape(on) == Shape::Uniform && !counts(id, on));
         let light = |id: BlockId| {
             let live = region.live_in[id.index()].iter().chain(&f[id].params);
             let vectors = live.filter(|&&value| shape(value) == Shape::Varying && f.ty(value) != Type::B1);
-            let sizes: Vec<Type> = vectors.map(|&value| f.ty(value)).collect();
+            let words: u32 = vectors.map(|&value| f.ty(value).bytes().div_ceil(4)).sum();
             let walks = |inst: &Inst| {
                 matches!(inst.op, Op::Internal(Internal::Record(_))) && shape(inst.args[0]).step().is_none()
             };
-            sizes.len() <= MOST_LIVE_VECTORS && !sizes.contains(&Type::B64) && !f[id].insts.iter().any(walks)
+            words <= MOST_LIVE_VECTORS && !f[id].insts.iter().any(walks)
         };
-        !f.blocks.iter().any(parts_warps) && f.block_ids().all(light)
+        let serial = f.insts().any(|inst| matches!(inst.op, Op::Internal(Internal::ByLane(_))));
+        !serial && !f.block_ids().any(parts_warps) && f.block_ids().all(|id| region.cold[id.index()] || light(id))
     };
     let repeats = regions.len() > 1 || regions[0].schedule.repeat_of.iter().any(Option::is_some);
     let long = regions[0].function.inst_count() > LONG_CHAIN;
@@ -82,5 +91,6 @@ pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) ->
     layout.positions().is_multiple_of(2 * WARP)
         && row_lanes >= shortest_row
         && (repeats || long)
+        && regions.iter().all(|region| region.scattered() <= MOST_SCATTERED)
         && regions.iter().all(suits)
 }

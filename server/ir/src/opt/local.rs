@@ -109,7 +109,12 @@ impl LocalLayout {
         }
         let at = |b: &mut Builder, offset: u32| {
             let address = b.with(Pure::Add, address, offset);
-            self.place(b, address)
+            if ty.bytes() < 4 {
+                return self.place(b, address);
+            }
+            // The check has shown that it starts a word.
+            let (start, row) = (self.start(b), b.with(Pure::Mul, address, WARP));
+            b.binary(Pure::Add, start, row)
         };
         for (offset, value) in (0..).step_by(ty.bytes() as usize).zip(data) {
             let first = at(b, offset);

@@ -22,16 +22,20 @@ pub struct Region {
     pub ranges: Vec<Range>,
     /// By block, in ascending order.
     pub live_in: Vec<Vec<Value>>,
+    /// By block: whether it hardly ever runs.
+    pub cold: Vec<bool>,
     /// The addresses of stores to arrays that the kernel does not seem to read.
     pub outputs: FxHashSet<Value>,
 }
 
 impl Region {
     fn new(function: Function, wait: Wait, schedule: Schedule, shapes: Vec<Shape>, positions: u32) -> Region {
+        let cfg = Cfg::new(&function);
         Region {
+            cold: super::cold::blocks(&function, &cfg),
             frontiers: schedule.frontiers(&function, |condition| !shapes[condition.index()].is_uniform()),
             ranges: ranges(&function, positions),
-            live_in: Liveness::new(&function, &Cfg::new(&function)).live_in,
+            live_in: Liveness::new(&function, &cfg).live_in,
             outputs: FxHashSet::default(),
             function,
             wait,

@@ -154,6 +154,18 @@ impl Emitter<'_> {
         };
         let highest = pick(sign, to.mask(), to.mask() >> 1);
         let (past_top, bottom) = (highest as f64 + 1.0, pick(sign, 0.0, -(highest as f64) - 1.0));
+        if sign == Sign::Signed && (x.ty().bits(), to) == (32, Type::B32) && x.ty().lanes().is_some_and(|n| n >= 16) {
+            // The CPU's conversion gives the lowest number for all that is out of range.
+            let plain = self.in_pieces(self.register_lanes(), &[x], |piece| match self.avx512 {
+                true => {
+                    let rest = [self.int(32).vector(16).zero(), self.int(16).constant(u64::MAX), self.i32(4)];
+                    b.intrinsic("x86.avx512.mask.cvttps2dq.512", &[], &[piece, &rest].concat())
+                }
+                false => b.intrinsic("x86.avx.cvtt.ps2dq.256", &[], piece),
+            });
+            let numbers = b.select(b.compare_floats(Real::LLVMRealORD, x, x), plain, ty.zero());
+            return b.select(b.compare_floats(Real::LLVMRealOGE, x, float(past_top)), ty.constant(highest), numbers);
+        }
         let plain = b.freeze(b.cast(pick(sign, Opcode::LLVMFPToUI, Opcode::LLVMFPToSI), x, ty));
         let capped = b.select(b.compare_floats(Real::LLVMRealOGE, x, float(past_top)), ty.constant(highest), plain);
         let floored = b.select(b.compare_floats(Real::LLVMRealOLE, x, float(bottom)), ty.constant(!highest), capped);

@@ -13,10 +13,11 @@ use super::Emitter;
 use super::value::Shaped;
 use crate::llvm::{Int, Opcode, Val};
 
-/// An access, with the most that its address can be.
+/// An access, with the least and the most that its address can be.
 #[derive(Clone, Copy)]
 pub struct Target {
     pub access: Access,
+    pub lowest: u64,
     pub highest: u64,
     /// Whether the address is sure to be aligned.
     pub aligned: bool,
@@ -121,7 +122,9 @@ impl Emitter<'_> {
 
         if let Some(window) = self.window(access.space) {
             if address.shape.is_uniform() {
-                self.check_window(access, address, window.size);
+                if access.space != Space::Local {
+                    self.check_window(access, address, window.size);
+                }
                 return vec![b.element(self.int(8), window.start, address.parts[0])];
             }
             let starts: Vec<Val> = address.parts.iter().map(|&first| lowest(first)).collect();
@@ -151,9 +154,13 @@ impl Emitter<'_> {
             _ => (address.base(i), self.i32(0)),
         };
         let firsts: Vec<(Val, Val)> = (0..rows).map(first_lane).collect();
+        // One global address is used as it is, or not at all. LLVM can then fold it into the access.
+        let stays = address.shape.is_uniform() && access.space == Space::Global;
+        let usable = |e: &Self, found: Vec<Val>| if stays { vec![e.pointer(address.parts[0])] } else { found };
         if let Some(sure) = target.probed.filter(|_| stride.unsigned_abs() <= access.size.into()) {
             let starts = firsts.into_iter().map(|(first, _)| self.pointer(lowest(first))).collect();
-            return self.unless(sure, starts, |e| e.locate_rows(Target { probed: None, ..target }, address, data));
+            let starts = self.unless(sure, starts, |e| e.locate_rows(Target { probed: None, ..target }, address, data));
+            return usable(self, starts);
         }
         let site = self.site(Task::Row(access, row));
         let hits = |&(first, index): &(Val, Val)| {
@@ -164,18 +171,29 @@ impl Emitter<'_> {
             };
             b.and(self.remembered(site, lowest(first), access.align), unwrapped)
         };
-        let usual = firsts.iter().map(|&(first, _)| self.translated(site, access.space, lowest(first))).collect();
-        let starts = self.unless(all(firsts.iter().map(hits).collect()), usual, |e| {
+        let usual: Vec<Val> =
+            firsts.iter().map(|&(first, _)| self.translated(site, access.space, lowest(first))).collect();
+        let hits: Vec<Val> = firsts.iter().map(hits).collect();
+        let starts = self.unless(all(hits.clone()), usual.clone(), |e| {
             let locate = |(i, (first, index)): (u32, (Val, Val))| {
-                if access.kind == AccessKind::Write && index_stride != 0 {
-                    b.store(data[i as usize], e.scratch(0));
-                }
                 let lanes = e.slice(e.mask, i * row.lanes, row.lanes);
-                e.help(site, i * row.lanes, lanes, [first, b.resize(index, 64, false)])
+                let ask = |e: &mut Self| {
+                    if access.kind == AccessKind::Write && index_stride != 0 {
+                        b.store(data[i as usize], e.scratch(0));
+                    }
+                    vec![e.help(site, i * row.lanes, lanes, [first, b.resize(index, 64, false)])]
+                };
+                if rows == 1 || e.quick || e.mask.is_full() {
+                    return ask(e)[0];
+                }
+                // Mostly it is an idle row, below the last one of a matrix, that has missed.
+                let spare = b.cast(Opcode::LLVMPtrToInt, e.scratch(0), e.int(64));
+                let (hit, usual) = (hits[i as usize], usual[i as usize]);
+                e.unless(b.or(hit, b.not(e.any(lanes))), vec![b.select(hit, usual, spare)], ask)[0]
             };
             (0..).zip(firsts).map(locate).collect()
         });
-        starts.into_iter().map(|start| self.pointer(start)).collect()
+        usable(self, starts.into_iter().map(|start| self.pointer(start)).collect())
     }
 
     /// Makes a site of [`Task::Probe`] remember the allocation at `address`, if there is one.

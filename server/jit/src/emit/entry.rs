@@ -56,6 +56,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             block_x: word.zero(),
             vector: word.zero(),
             position: word.zero(),
+            lane: word.zero(),
             lanes: plan.layout.lanes,
             row_lanes: plan.row_lanes,
             mask: llvm.int(1).vector(plan.layout.lanes).constant(1),

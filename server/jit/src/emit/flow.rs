@@ -151,7 +151,11 @@ impl Walk<'_> {
         e.mask = e.unpacked(state.vars.remove(&Var::Mask(step)).expect("a pending step has a mask")[0]);
         if !state.certain.remove(&step) {
             let (some, none) = (e.b.label(), e.b.label());
-            e.b.branch(e.any(e.mask), some, none);
+            if self.region.cold[self.region.schedule.steps[step].block().index()] {
+                e.b.branch_expecting(e.b.not(e.any(e.mask)), none, some);
+            } else {
+                e.b.branch(e.any(e.mask), some, none);
+            }
             e.b.enter(none);
             self.go_on(e, state.clone());
             e.b.enter(some);
@@ -238,7 +242,12 @@ impl Walk<'_> {
             let varying = |param: &Value| self.region.shapes[param.index()] == Shape::Varying;
             assert!(self.params(step).iter().all(varying), "lanes merge at a parameter that was taken to be regular");
             let old: Vec<Val> = (0..edge.args.len()).map(|i| state.vars[&Var::Arg(step, i)][0]).collect();
-            let blend = |e: &mut Emitter| (0..old.len()).map(|i| e.b.select(lanes, passed(e, i)[0], old[i])).collect();
+            // Lanes that go elsewhere now pass their own arguments if they come later, so the blend need not wait for
+            // the condition.
+            let end = &self.region.function[self.region.schedule.steps[from].block()].end;
+            let written = if end.edges().iter().all(|other| other.to == edge.to) { lanes } else { e.mask };
+            let blend =
+                |e: &mut Emitter| (0..old.len()).map(|i| e.b.select(written, passed(e, i)[0], old[i])).collect();
             // On most trips round a loop, no lane leaves.
             let leaves = self.loops.range(from..step).next().is_some() && condition.is_some();
             let blended: Vec<Val> = match leaves {

@@ -48,8 +48,9 @@ impl Emitter<'_> {
         let b = self.b;
         // Only a fault or a service needs to know the block, so it is not stored before it has to be.
         b.store(self.block_x, b.offset(self.context, offset_of!(Context, block) as i64));
-        let [site, position, lanes] = [self.i32(site), b.add(self.position, self.i32(first)), self.bits(mask)]
-            .map(|arg| b.resize(arg, 64, false));
+        let [site, position, lanes] =
+            [self.i32(site), b.add(self.position, b.add(self.lane, self.i32(first))), self.bits(mask)]
+                .map(|arg| b.resize(arg, 64, false));
         b.call(signature(b.llvm), self.trampoline, &[self.context, site, position, lanes, args[0], args[1]])
     }
 

@@ -62,6 +62,7 @@ impl Operands<'_> {
         let range = self.region.ranges[self.inst.args[0].index()];
         Target {
             access,
+            lowest: range.low,
             highest: range.high,
             aligned: range.zeros >= access.align.ilog2(),
             // Where lanes have met after a branch, the inactive ones hold anything.

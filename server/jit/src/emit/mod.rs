@@ -50,6 +50,8 @@ struct Emitter<'a> {
     /// The vector's index in its block, and the position of its first lane.
     vector: Val,
     position: Val,
+    /// The lane of the vector that is running alone, or zero.
+    lane: Val,
     lanes: u32,
     row_lanes: u32,
     /// Never empty.

@@ -42,7 +42,8 @@ impl Emitter<'_> {
         let Some(window) = self.window(access.space) else {
             return self.locate_global(Task::Lanes(access), address, target.probed.is_some_and(Val::is_full));
         };
-        if !self.proved(target, &window) || !target.aligned {
+        // The thread's own local address has just been checked.
+        if access.space != Space::Local && !(self.proved(target, &window) && target.aligned) {
             let size = if self.proved(target, &window) { self.i32(u32::MAX) } else { window.size };
             self.check_window(access, address, size);
         }

@@ -1,7 +1,7 @@
 //! Asking early for memory that will soon be needed, and keeping out of the caches what will not.
 
 use simgpu_abi::Space;
-use simgpu_ir::Special;
+use simgpu_ir::{ALONG_LOOP, Special};
 
 use super::Emitter;
 use super::memory::Transfer;
@@ -29,7 +29,7 @@ impl Emitter<'_> {
         moved
     }
 
-    /// Asks for what the next few turns of these rows will need. In a loop that is as far again as they have just
+    /// Asks for what the next few turns of these rows will need. In a long loop that is as far again as they have just
     /// moved. Otherwise it lies with later blocks.
     pub fn prefetch_rows(&self, t: Transfer, starts: &[Val], step: i32) {
         let b = self.b;
@@ -41,7 +41,10 @@ impl Emitter<'_> {
             return;
         }
         let ahead = if self.looping {
-            b.mul(self.drift(b.cast(Opcode::LLVMPtrToInt, starts[0], self.int(64))), self.i64(PREFETCH_TRIPS))
+            let along =
+                b.mul(self.drift(b.cast(Opcode::LLVMPtrToInt, starts[0], self.int(64))), self.i64(PREFETCH_TRIPS));
+            let given = t.target.ahead.unwrap_or(self.i64(ALONG_LOOP));
+            b.select(b.compare(Int::LLVMIntEQ, given, self.i64(ALONG_LOOP)), along, given)
         } else {
             t.target.ahead.unwrap_or(self.i64(PREFETCH_BYTES * i64::from(step.signum())))
         };

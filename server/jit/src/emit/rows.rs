@@ -110,15 +110,15 @@ impl Emitter<'_> {
     /// A masked store to memory that no other core has, so that what is there can be written back.
     pub fn blend_into(&self, at: Val, data: Val, mask: Val) {
         let old = self.b.load(data.ty(), at);
-        // Volatile, or LLVM would make AVX2's slow masked store of it.
-        self.b.store(self.b.select(mask, data, if self.avx512 { old } else { old.volatile() }), at);
+        // Volatile, or LLVM would make a masked store of it, which the next load would have to wait for.
+        self.b.store(self.b.select(mask, data, old.volatile()), at);
     }
 
     fn store_masked(&mut self, data: Val, at: Val, mask: Val, in_window: bool) {
         let b = self.b;
         let store =
             |data: Val, at: Val, mask| _ = b.intrinsic("masked.store", &[data.ty(), at.ty()], &[data, at, mask]);
-        if !self.avx512 && in_window {
+        if in_window {
             self.blend_into(at, data, mask);
         } else if self.avx512 || self.quick {
             store(data, at, mask);

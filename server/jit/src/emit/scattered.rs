@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use simgpu_abi::WINDOW_MARGIN;
+use simgpu_ir::Sign;
 use simgpu_ir::opt::{Scaling, Shape};
 
 use super::Emitter;
 use super::bounds::Target;
-use super::lanes::lane_count;
 use super::memory::Transfer;
 use super::places::Located;
 use super::serial::Visit;
@@ -16,6 +16,8 @@ use crate::llvm::{Int, Ty, Val};
 
 /// How far ahead of a lane's walk to prefetch. The CPU cannot follow as many streams as a vector has lanes.
 const WALK_BYTES: i64 = 128;
+/// Permuting a table of this many words takes half as long as a gather.
+const TABLE_WORDS: u64 = 256;
 
 impl Emitter<'_> {
     /// Gives `in_rows` the address in rows and their step, if it is known to have dense ones or turns out to.
@@ -66,12 +68,42 @@ impl Emitter<'_> {
         self.either(alike, one, |e| e.load_lanes(t, address))
     }
 
-    pub fn gather(&self, element: Ty, pointers: Val, mask: Val) -> Val {
-        let ty = element.vector(lane_count(pointers));
-        self.b.intrinsic("masked.gather", &[ty, pointers.ty()], &[pointers, mask, ty.zero()])
+    /// Loads `bits` bits, `offset` bytes beyond each active lane's place.
+    fn gather(&self, bits: u32, located: &Located, offset: u32) -> Val {
+        let (b, ty) = (self.b, self.int(bits).vector(self.lanes));
+        let scales = |(_, by): &(Val, Scaling)| matches!(by.scale, 1 | 2 | 4 | 8);
+        let Some((base, Scaling { scale, sign })) = located.base.filter(scales).filter(|_| self.avx512) else {
+            let pointers = b.offset(self.pointer_to(located, located.places), offset.into());
+            return b.intrinsic("masked.gather", &[ty, pointers.ty()], &[pointers, self.mask, ty.zero()]);
+        };
+        // LLVM would widen indices that are unsigned or that a loop does not change, and then gather half as many at once.
+        let bias = i64::from(sign == Sign::Unsigned) << 31;
+        let indices = b.xor(located.places, located.places.ty().constant(bias as u64));
+        let base = b.offset(base, bias * scale + i64::from(offset));
+        let name = if bits == 32 { "x86.avx512.mask.gather.dpi.512" } else { "x86.avx512.mask.gather.dpq.512" };
+        self.in_pieces(512 / bits, &[indices, self.mask], |piece| {
+            let zeros = self.int(bits).vector(512 / bits).zero();
+            b.intrinsic(name, &[], &[zeros, base, piece[0], piece[1], self.i32(scale as u32)])
+        })
+    }
+
+    /// Loads words from a window by permuting all that they can be, if that is little enough.
+    fn load_from_table(&self, t: Transfer, address: &Shaped) -> Option<Val> {
+        let (b, Target { lowest, highest, aligned, .. }) = (self.b, t.target);
+        let window = self.window(t.target.access.space).filter(|window| aligned && self.proved(t.target, window))?;
+        let words = (highest / 4 - lowest / 4 + 1).next_power_of_two().max(32);
+        (self.avx512 && !self.quick && (t.fields, t.element_bytes()) == (1, 4) && words <= TABLE_WORDS).then(|| {
+            let offsets = self.vector(address);
+            let indices = b.sub(b.lshr(offsets, offsets.ty().constant(2)), offsets.ty().constant(lowest / 4));
+            // The window's margin takes what is read beyond it.
+            self.permute(b.load(t.element.vector(words as u32), b.offset(window.start, lowest as i64 & !3)), indices)
+        })
     }
 
     pub fn load_lanes(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
+        if let Some(found) = self.load_from_table(t, address) {
+            return vec![found];
+        }
         let may_be_near = !self.quick && self.avx512 && (t.fields, t.element_bytes()) == (1, 4) && self.row_lanes >= 16;
         // Reading around the lanes needs the site to know the allocation.
         let located =
@@ -109,7 +141,7 @@ impl Emitter<'_> {
         let (b, count, bits) = (self.b, elements.len() as u32, element.bits() * elements.len() as u32);
         let start = |e: &Self, place| b.element(element, e.pointer_to(located, place), e.i32(elements.start));
         if bits == 32 || bits == 64 && (self.avx512 || self.quick) {
-            let pieces = self.gather(self.int(bits), start(self, located.places), self.mask);
+            let pieces = self.gather(bits, located, elements.start * element.bits() / 8);
             let all = b.bitcast(pieces, element.vector(count * self.lanes));
             return (0..count).map(|field| b.shuffle(all, all, self.lanes, |lane| lane * count + field)).collect();
         }

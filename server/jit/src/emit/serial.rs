@@ -32,7 +32,7 @@ impl Emitter<'_> {
     /// One lane of a vector that was spilled.
     pub fn lane_of(&self, ty: Ty, spilled: Val, lane: Val) -> Val {
         // Volatile, or LLVM takes the lanes out of registers one by one, which is slower than loading them.
-        self.b.load(ty.element(), self.b.element(ty.element(), spilled, lane)).volatile()
+        self.b.load(ty.element(), self.b.element(ty.element(), spilled, self.b.resize(lane, 64, false))).volatile()
     }
 
     /// Runs `body` on the lanes of `inputs` for each active lane, from the lowest, and makes vectors of its results.
@@ -102,7 +102,7 @@ impl Emitter<'_> {
             let mut alone = Emitter {
                 sites: e.sites,
                 slots: Slots::Lane { args: args.collect(), results: results.clone() },
-                position: b.add(e.position, lane),
+                lane,
                 lanes: 1,
                 row_lanes: 1,
                 mask: b.llvm.int(1).vector(1).constant(1),

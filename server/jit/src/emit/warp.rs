@@ -31,32 +31,24 @@ impl Emitter<'_> {
         Shaped::varying(self.in_pieces(WARP, &[values, lanes], |warp| self.permute(warp[0], warp[1])))
     }
 
-    /// Looks up each of `indices`, modulo its size, in a table of 32 or 64 words.
+    /// Looks up each of `indices`, modulo its size, in a table of 32 words, or twice that, and so on.
     pub fn permute(&self, table: Val, indices: Val) -> Val {
-        let (b, ty, size) = (self.b, indices.ty(), lane_count(table));
-        if !self.avx512 {
-            // Each register of the table is looked up, and the indices' upper bits choose among the answers.
-            return self.in_pieces(8, &[indices], |piece| {
-                let look_up = |first| b.intrinsic("x86.avx2.permd", &[], &[self.slice(table, first, 8), piece[0]]);
-                let mut found: Vec<Val> = (0..size).step_by(8).map(look_up).collect();
-                for bit in 3..size.ilog2() {
-                    let ty = piece[0].ty();
-                    let clear = b.compare(Int::LLVMIntEQ, b.and(piece[0], ty.constant(1 << bit)), ty.zero());
-                    found = found.chunks(2).map(|pair| b.select(clear, pair[0], pair[1])).collect();
-                }
-                found[0]
-            });
-        }
-        let in_half = |first: u32| {
-            let [low, high] = [first, first + 16].map(|first| self.slice(table, first, 16));
-            self.in_pieces(16, &[indices], |piece| {
-                b.intrinsic("x86.avx512.vpermi2var.d.512", &[], &[low, piece[0], high])
-            })
-        };
-        if size == 32 {
-            return in_half(0);
-        }
-        b.select(b.compare(Int::LLVMIntEQ, b.and(indices, ty.constant(32)), ty.zero()), in_half(0), in_half(32))
+        let (b, lanes) = (self.b, self.register_lanes());
+        let reach = if self.avx512 { 2 * lanes } else { lanes };
+        // Each part of the table is looked up, and the indices' upper bits choose among the answers.
+        self.in_pieces(lanes, &[indices], |piece| {
+            let (ty, part) = (piece[0].ty(), |first| self.slice(table, first, lanes));
+            let look_up = |first| match self.avx512 {
+                true => b.intrinsic("x86.avx512.vpermi2var.d.512", &[], &[part(first), piece[0], part(first + lanes)]),
+                false => b.intrinsic("x86.avx2.permd", &[], &[part(first), piece[0]]),
+            };
+            let mut found: Vec<Val> = (0..lane_count(table)).step_by(reach as usize).map(look_up).collect();
+            for bit in reach.ilog2()..lane_count(table).ilog2() {
+                let clear = b.compare(Int::LLVMIntEQ, b.and(piece[0], ty.constant(1 << bit)), ty.zero());
+                found = found.chunks(2).map(|pair| b.select(clear, pair[0], pair[1])).collect();
+            }
+            found[0]
+        })
     }
 
     pub fn collective(&mut self, it: &Operands, op: Collective) -> Shaped {

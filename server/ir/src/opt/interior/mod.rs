@@ -18,7 +18,10 @@ use super::cfg::{Cfg, Dominators};
 use super::induction::Cycle;
 use super::loops::{EdgeId, Loops};
 use super::{Record, Region, simplify, ssa};
-use crate::{Block, BlockId, Compare, Function, Inst, Internal, Op, Order, Pure, Sign, Space, Terminator, Type, Value};
+use crate::{
+    ALONG_LOOP, Block, BlockId, Compare, Function, Inst, Internal, Op, Order, Pure, Sign, Space, Terminator, Type,
+    Value,
+};
 
 /// A second version has to save one check or test in this many instructions, to be worth compiling.
 const WORK_PER_SAVING: usize = 30;
@@ -26,6 +29,8 @@ const WORK_PER_SAVING: usize = 30;
 const TRIPS: usize = 16;
 /// How many threads ahead to prefetch.
 const PREFETCH_LANES: i64 = 1024;
+/// A loop of fewer trips than this is over before prefetching along it can pay, so it prefetches for later blocks.
+const SHORT_LOOP: i64 = 12;
 const LARGEST_REGION: usize = 2000;
 
 #[derive(Clone)]
@@ -75,6 +80,8 @@ struct Analysis<'a> {
     needs: Needs,
     replacements: FxHashMap<Value, Inst>,
     counted: Vec<Counted>,
+    /// By header: the most times that a loop repeats.
+    repeats: FxHashMap<BlockId, Value>,
     /// The offsets of each group's elements.
     touched: BTreeMap<Neighbours, Vec<i64>>,
     /// The accesses that need no check, by block and place, and how far ahead of each to prefetch.
@@ -102,6 +109,7 @@ pub fn version(region: &Region, layout: &Layout, records: &[Record]) -> Option<F
         needs: Needs::new(),
         replacements: FxHashMap::default(),
         counted: Vec::new(),
+        repeats: FxHashMap::default(),
         touched: BTreeMap::new(),
         proved: FxHashMap::default(),
     };
@@ -137,9 +145,15 @@ impl Analysis<'_> {
 
             let saved = |a: &Self| a.proved.len() + a.replacements.len();
             let (before, turns) = (saved(self), TRIPS.pow(around().count().min(3) as u32));
+            let mut brief = self.guard.truth(true);
+            for of in around() {
+                let repeats = self.repeats.get(&of.header).copied().unwrap_or_else(|| self.guard.number(SHORT_LOOP));
+                let short = self.guard.with(Pure::Compare(Compare::Lt(Sign::Unsigned)), repeats, SHORT_LOOP);
+                brief = self.guard.binary(Pure::And, brief, short);
+            }
             for (at, inst) in f[id].insts.iter().enumerate() {
                 self.inst(inst);
-                self.access(id, at, records);
+                self.access(id, at, records, brief);
             }
             work += turns * (f[id].insts.len() + 1);
             savings += turns * (saved(self) - before);
@@ -153,7 +167,8 @@ impl Analysis<'_> {
             if let [only] = edges { self.may_take(*only) } else { self.reached[dominator.index()] };
     }
 
-    fn access(&mut self, id: BlockId, at: usize, records: &[Record]) -> Option<()> {
+    /// It is `brief` unless it is in a long loop.
+    fn access(&mut self, id: BlockId, at: usize, records: &[Record], brief: Value) -> Option<()> {
         let (f, inst) = (&self.region.function, &self.region.function[id].insts[at]);
         let (align, size) = inst.global_access(&f.types, records)?;
         let constant = inst.op == Op::Load(Space::Global, Order::ReadOnly) && inst.results.len() == 1;
@@ -166,7 +181,8 @@ impl Analysis<'_> {
         let drift = self.guard.make(Op::Internal(Internal::Drift), Type::B64, &[span.low]);
         let ahead =
             self.guard.with(Pure::Mul, drift, if leads { (PREFETCH_LANES / self.lanes).clamp(2, 16) } else { 0 });
-        self.proved.insert((id, at), ahead);
+        let along = self.guard.number(if leads { ALONG_LOOP } else { 0 });
+        self.proved.insert((id, at), self.guard.select(brief, ahead, along));
         offsets.extend([span.offset, span.offset + i64::from(size - align)]);
 
         // Sizes are often kept in constant memory. If a peek fails, so does the probe.

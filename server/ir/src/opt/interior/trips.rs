@@ -54,6 +54,7 @@ impl Analysis<'_> {
         let (zero, skipped) = (g.number(0), g.not(reached));
         needs = needs.into_iter().map(|need| g.binary(Pure::Or, skipped, need)).collect();
         let repeats = g.select(reached, repeats, zero);
+        self.repeats.insert(header, repeats);
         let trips = g.between(zero, repeats, needs);
 
         for (i, (param, &first)) in f[header].params.iter().zip(cycle.args(edges[0])).enumerate() {
