@@ -1,12 +1,13 @@
 //! The SIMT engine: streams, device memory and workers.
 //!
-//! One thread reads the daemon's orders, checks each command (`session`) and queues its work (`schedule`). Workers
+//! One thread at a time reads the daemon's orders, checks each command (`session`) and queues its work (`schedule`). Workers
 //! take the work that is ready and run it; whichever of them finishes something starts what follows and sends the
 //! replies that were waiting. A timer thread shares the workers between streams, keeps them within the slots
 //! that the daemon grants, and is the watchdog.
 
 mod check;
 mod code;
+mod intake;
 mod launch;
 mod memory;
 mod observe;
@@ -23,10 +24,11 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use simgpu_ipc::engine::{Setup, ToEngine};
+use simgpu_ipc::engine::Setup;
 use simgpu_ipc::{frame, host_memory, ring};
 use simgpu_proto::lock;
 
+use crate::intake::{Door, Intake};
 use crate::memory::Memory;
 use crate::outbox::Outbox;
 use crate::schedule::Scheduler;
@@ -41,6 +43,7 @@ pub fn serve(socket: File, rings: impl AsFd, confine: impl FnOnce(u64) -> io::Re
     let host_memory = host_memory::receive(&socket)?;
     let (producer, consumer, slots) = ring::open(rings)?;
     let outbox = Arc::new(Outbox::new(socket.try_clone()?, producer));
+    let door = Door::new(socket.try_clone()?)?;
     let mut orders = frame::Reader::new(socket);
     let Some(setup) = orders.next::<Setup>(|| ())? else { return Ok(()) };
 
@@ -54,9 +57,8 @@ pub fn serve(socket: File, rings: impl AsFd, confine: impl FnOnce(u64) -> io::Re
     let pinned_bytes = 2 * setup.max_pinned_bytes;
     confine(Memory::writable_bytes(capacity) + pinned_bytes + OWN_MEMORY_BYTES)?;
 
-    let mut session = Session::new(setup, memory, scheduler, outbox.clone(), consumer);
-    while let Some(ToEngine { order: Some(order) }) = orders.next(|| outbox.flush())? {
-        session.obey(order);
-    }
-    Ok(())
+    let session = Session::new(setup, memory, scheduler.clone(), outbox.clone(), consumer);
+    let intake = Arc::new(Intake::new(door, orders.take_unread(), session, outbox));
+    scheduler.intake.get_or_init(|| Arc::downgrade(&intake));
+    intake.serve()
 }

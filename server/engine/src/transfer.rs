@@ -14,7 +14,10 @@ use crate::memory::{Memory, pointer};
 use crate::simt::Progress;
 
 /// How much of a transfer a worker does between looks at its interrupt flag.
-const PIECE_BYTES: u64 = 512 << 10;
+const PIECE_BYTES: u64 = 1 << 20;
+/// The start of a copy this large has left the caches by its end, so it goes past them, and need not read what it
+/// overwrites.
+pub const HUGE_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Extent {
@@ -36,13 +39,15 @@ pub struct Region {
     extent: Extent,
     row_pitch: u64,
     slice_pitch: u64,
+    /// It is written by a copy of [`HUGE_BYTES`] or more, or by a part of one.
+    pub cold: bool,
 }
 
 impl Region {
     pub fn check(memory: &Memory, address: u64, extent: Extent, pitch: Pitch) -> Result<Self, Error> {
         if extent.is_empty() {
             let extent = Extent { row_bytes: 0, rows: 0, slices: 0 };
-            return Ok(Self { address, extent, row_pitch: 0, slice_pitch: 0 });
+            return Ok(Self { address, extent, row_pitch: 0, slice_pitch: 0, cold: false });
         }
         // Sizes saturate, and no allocation holds `u64::MAX` bytes.
         let step = |pitch: u64, over: u64, what: &str| match pitch {
@@ -61,7 +66,7 @@ impl Region {
                 "{bytes} bytes from {address:#x} do not lie within one allocation: that address is {whereabouts}"
             )));
         }
-        Ok(Self { address, extent, row_pitch, slice_pitch })
+        Ok(Self { address, extent, row_pitch, slice_pitch, cold: false })
     }
 
     /// The bytes in its rows.
@@ -92,7 +97,7 @@ impl Region {
             let run = &data[index as usize..][..length];
             check::wrote(self.at(index), length);
             // SAFETY: the run lies within the region, which is mapped and holds no Rust value.
-            unsafe { ptr::copy_nonoverlapping(run.as_ptr(), self.at(index), length) };
+            unsafe { copy(run.as_ptr(), self.at(index), length, self.cold) };
         }
     }
 
@@ -164,7 +169,7 @@ impl Transfer {
                 // SAFETY: the run lies within both regions, which are mapped and hold no Rust value.
                 unsafe {
                     match &self.from {
-                        Source::Region(from) => ptr::copy(from.at(index), self.to.at(index), length),
+                        Source::Region(from) => copy(from.at(index), self.to.at(index), length, self.to.cold),
                         Source::Pattern(pattern) => fill(self.to.at(index), length, *pattern),
                     }
                 }
@@ -181,6 +186,30 @@ impl Transfer {
 
 /// # Safety
 ///
+/// As for [`ptr::copy`].
+unsafe fn copy(from: *const u8, to: *mut u8, length: usize, past_caches: bool) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    const LINE: usize = 64;
+
+    // SAFETY: every access is within the `length` bytes, and streamed stores are aligned, and fenced before the return.
+    unsafe {
+        if !past_caches || length < 16 * LINE || from.addr().abs_diff(to.addr()) < length {
+            return ptr::copy(from, to, length);
+        }
+        let head = to.align_offset(LINE);
+        let tail = length - (length - head) % LINE;
+        ptr::copy(from, to, head);
+        for line in (head..tail).step_by(LINE) {
+            let parts = [0, 16, 32, 48].map(|at| (line + at, _mm_loadu_si128(from.add(line + at).cast())));
+            parts.into_iter().for_each(|(at, part)| _mm_stream_si128(to.add(at).cast(), part));
+        }
+        ptr::copy(from.add(tail), to.add(tail), length - tail);
+        _mm_sfence();
+    }
+}
+
+/// # Safety
+///
 /// `length` bytes at `to` are writable. Both are multiples of the pattern's period.
 unsafe fn fill(to: *mut u8, length: usize, pattern: [u8; 4]) {
     // SAFETY: every write is within the `length` bytes.
@@ -192,5 +221,17 @@ unsafe fn fill(to: *mut u8, length: usize, pattern: [u8; 4]) {
             to.cast::<[u8; 4]>().add(word).write(pattern);
         }
         ptr::copy_nonoverlapping(pattern.as_ptr(), to.add(length - length % 4), length % 4);
+    }
+}
+
+#[test]
+fn a_copy_past_the_caches_writes_just_its_bytes_at_any_alignment() {
+    let source: Vec<u8> = (0..3000).map(|i| (i % 251 + 1) as u8).collect();
+    for (start, length) in (0..70).map(|start| (start, 2000 + 3 * start)) {
+        let mut target = vec![0; source.len()];
+        // SAFETY: both vectors are long enough.
+        unsafe { copy(source[5..].as_ptr(), target[start..].as_mut_ptr(), length, true) };
+        assert_eq!(target[start..start + length], source[5..5 + length]);
+        assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), length);
     }
 }

@@ -44,6 +44,11 @@ impl<R: Read> Reader<R> {
         Self { source, scratch: vec![0; 4 * READ_BYTES].into(), buffer: BytesMut::new() }
     }
 
+    /// What has been read beyond the last message.
+    pub fn take_unread(&mut self) -> BytesMut {
+        self.buffer.split()
+    }
+
     /// The next message, or `None` at the end of the stream. `before_read` runs before each call that may block.
     pub fn next<M: Message + Default>(&mut self, mut before_read: impl FnMut()) -> io::Result<Option<M>> {
         loop {

@@ -44,7 +44,7 @@ impl Watch {
     pub fn new() -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        epoll::add(&epoll, &timer, NO_DATA, EventFlags::IN)?;
+        epoll::add(&epoll, &timer, NO_DATA, EventFlags::IN | EventFlags::ET)?;
         let event = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         let (alarm, nudge) = (event()?, event()?);
         // Each write is reported once, so it need never be read.
@@ -124,6 +124,8 @@ pub(super) fn run(link: &Arc<Link>) {
                     sleep(link, state, next.map(|at| at - now), &mut silence)
                 };
                 state.pause_ends.take_if(|end| *end <= Instant::now());
+                // The timer has run out, or will to no purpose. Either way the next batch needs it set afresh.
+                state.timer_set = false;
                 link.pump(&mut state);
             }
         }

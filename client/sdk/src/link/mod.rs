@@ -30,7 +30,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
@@ -92,8 +92,10 @@ pub(crate) struct State {
     traffic: Traffic,
     /// Why the link has ended.
     failure: Option<Error>,
-    /// When the first quiet command joined the batch. The background thread's timer runs while this is set.
+    /// When the first quiet command joined the batch.
     batch_started: Option<Instant>,
+    /// Whether the background thread's timer is set. It outlasts its batch, since setting it is slow in a virtual machine.
+    timer_set: bool,
     waiters: Waiters,
 }
 
@@ -159,9 +161,15 @@ impl Link {
             self.pump(&mut state);
         } else if state.batch_started.is_none() {
             state.batch_started = Some(now);
-            self.watch.set_timer(true);
+            self.set_timer(&mut state, true);
         }
         Ok(())
+    }
+
+    fn set_timer(&self, state: &mut State, set: bool) {
+        if std::mem::replace(&mut state.timer_set, set) != set {
+            self.watch.set_timer(set);
+        }
     }
 
     /// Waits until the daemon has caught up enough to be sent more.
@@ -235,7 +243,7 @@ impl Link {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        simgpu_proto::lock(&self.state)
     }
 
     fn working(&self) -> Result<MutexGuard<'_, State>> {
@@ -253,9 +261,7 @@ impl Link {
         if state.failure.is_some() {
             return;
         }
-        if state.batch_started.take().is_some() {
-            self.watch.set_timer(false);
-        }
+        state.batch_started = None;
         match state.traffic.pump(state.channel.as_mut()) {
             Ok(()) => {
                 if state.traffic.attached.confirmed {

@@ -3,9 +3,10 @@
 use std::mem;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use prost::bytes::Bytes;
+use simgpu_proto::lock;
 use simgpu_proto::wire::STREAM_WINDOW_BYTES;
 
 /// Senders wait while this much is queued for the socket.
@@ -38,7 +39,7 @@ impl Outbox {
     /// Takes the bytes of `batch`, which count as unsent until they are dropped, and leaves it empty.
     pub fn take(self: &Arc<Self>, batch: &mut Vec<u8>) -> Bytes {
         self.unsent.fetch_add(batch.len(), Relaxed);
-        let next = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        let next = lock(&self.spare).pop().unwrap_or_default();
         Bytes::from_owner(Unsent { batch: mem::replace(batch, next), outbox: self.clone() })
     }
 }
@@ -57,7 +58,7 @@ impl AsRef<[u8]> for Unsent {
 impl Drop for Unsent {
     fn drop(&mut self) {
         self.outbox.unsent.fetch_sub(self.batch.len(), Relaxed);
-        let mut spare = self.outbox.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = lock(&self.outbox.spare);
         if spare.len() < MAX_SPARES && self.batch.capacity() <= MAX_UNSENT_BYTES {
             self.batch.clear();
             spare.push(mem::take(&mut self.batch));

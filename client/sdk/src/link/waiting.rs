@@ -108,6 +108,9 @@ impl Link {
         let socket = state.channel.as_ref().map(|channel| channel.socket.clone());
         let nudge = PollFd::new(&self.watch.nudge, PollFlags::IN);
         let mut watched = [socket.as_ref().map_or(nudge.clone(), |socket| socket.interest()), nudge];
+        if spin.is_zero() {
+            self.set_timer(&mut state, false);
+        }
         state.waiters.leader_away = true;
         drop(state);
 

@@ -13,6 +13,8 @@ mod process;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -40,6 +42,7 @@ const LATELY: Duration = Duration::from_secs(1);
 pub struct Scheduler {
     state: Arc<Mutex<State>>,
     listener: Listener,
+    crowded: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -61,12 +64,19 @@ impl Scheduler {
     pub fn start(slots: u32) -> io::Result<Self> {
         let state = Arc::new(Mutex::new(State { slots, ..Default::default() }));
         let (shared, (ready, listener)) = (state.clone(), mpsc::channel());
+        let crowded = Arc::<AtomicBool>::default();
+        let told = crowded.clone();
         std::thread::Builder::new().name("scheduler".to_owned()).spawn(move || {
             let listener = Listener::here();
             let _ = ready.send(listener);
-            run(&shared, listener)
+            run(&shared, listener, &told)
         })?;
-        Ok(Self { state, listener: listener.recv().map_err(io::Error::other)? })
+        Ok(Self { state, listener: listener.recv().map_err(io::Error::other)?, crowded })
+    }
+
+    /// Whether so many engines have worked lately that no thread should spin.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded.load(Relaxed)
     }
 
     fn enrol(&self, id: Pid, usage: Arc<Usage>, words: Option<Slots>) -> io::Result<Member> {
@@ -105,7 +115,7 @@ impl Drop for Member {
     }
 }
 
-fn run(state: &Mutex<State>, listener: Listener) -> ! {
+fn run(state: &Mutex<State>, listener: Listener, crowded: &AtomicBool) -> ! {
     let mut next_tick: Option<Instant> = None;
     loop {
         let alarm = listener.wait(next_tick.map(|tick| tick.saturating_duration_since(Instant::now())));
@@ -115,6 +125,7 @@ fn run(state: &Mutex<State>, listener: Listener) -> ! {
         if next_tick.take_if(|tick| *tick <= now).is_some() {
             state.tick(now);
         }
+        crowded.store(state.is_crowded(now), Relaxed);
         next_tick = next_tick.or((!state.active.is_empty()).then_some(now + TICK));
     }
 }

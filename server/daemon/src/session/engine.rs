@@ -16,6 +16,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::MutexGuard;
 
 use super::Session;
+use super::vigil::Vigil;
 use crate::child::Child;
 use crate::lock;
 use crate::scheduler::Member;
@@ -34,6 +35,7 @@ pub struct Link {
     ring: ring::Producer,
     /// Orders not yet written. They stay here if the writer is cancelled, so none is ever cut short.
     unsent: BytesMut,
+    vigil: Arc<Vigil>,
 }
 
 /// The sole right to send to a session's engine.
@@ -67,9 +69,9 @@ impl LinkGuard<'_> {
     }
 
     pub async fn flush(mut self) {
-        if let Some(link) = &mut *self.link
-            && link.socket.write_all_buf(&mut link.unsent).await.is_err()
-        {
+        let Some(link) = &mut *self.link else { return };
+        link.vigil.stir();
+        if link.socket.write_all_buf(&mut link.unsent).await.is_err() {
             // The engine has died, and the task that listens to it will say how.
             link.unsent.clear();
         }
@@ -108,14 +110,16 @@ impl Session {
 
     fn start_engine(self: &Arc<Self>) -> io::Result<Link> {
         let (memory, producer, consumer, slots) = ring::create()?;
-        let (child, socket) = self.facilities.engine.spawn(memory.into(), &self.usage, Some(slots))?;
+        let (child, socket) = self.facilities.engine.spawn(memory.into(), &self.usage, Some(slots.clone()))?;
         tracing::debug!(parent: &self.span, process = child.id, "engine started");
         host_memory::send(
             &socket,
             lock(&self.holdings).as_ref().and_then(|held| held.shared_file.as_ref()).map(AsFd::as_fd),
         )?;
         let (reports, socket) = socket.into_split();
-        self.spawn(|session| session.supervise(child, reports, consumer));
+        let vigil = Vigil::new(&self.facilities.scheduler);
+        self.spawn(|_| vigil.clone().keep(slots, self.facilities.workers));
+        self.spawn(|session| session.supervise(child, reports, consumer, vigil.clone()));
         self.spawn(Self::keep_to_kernel_time);
 
         let timings = lock(&self.holdings).as_ref().map(|held| held.timings()).ok_or(io::ErrorKind::NotConnected)?;
@@ -131,13 +135,13 @@ impl Session {
         };
         let mut unsent = BytesMut::new();
         frame::encode(&setup, &mut unsent);
-        Ok(Link { socket, ring: producer, unsent })
+        Ok(Link { socket, ring: producer, unsent, vigil })
     }
 
-    async fn supervise(self: Arc<Self>, child: Child, socket: OwnedReadHalf, ring: ring::Consumer) {
+    async fn supervise(self: Arc<Self>, child: Child, socket: OwnedReadHalf, ring: ring::Consumer, vigil: Arc<Vigil>) {
         let mut relay =
             Relay { session: &self, engine: &child.member, ring, batch: Vec::new(), batch_bytes: 0, logged: 0 };
-        match relay.run(socket).await {
+        match relay.run(socket, &vigil).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => self.fail("was stopped", &error),
             _ => self.fail("died", &child.end().await),
         };
@@ -172,7 +176,7 @@ fn invalid(what: impl ToString) -> io::Error {
 
 impl Relay<'_> {
     /// Returns when the engine closes its socket.
-    async fn run(&mut self, mut socket: OwnedReadHalf) -> io::Result<()> {
+    async fn run(&mut self, mut socket: OwnedReadHalf, vigil: &Vigil) -> io::Result<()> {
         let mut buffer = BytesMut::new();
         loop {
             self.batch_bytes += buffer.len();
@@ -183,6 +187,7 @@ impl Relay<'_> {
                 }
             }
             self.send().await;
+            vigil.stir();
             if socket.read_buf(&mut buffer).await? == 0 {
                 return Ok(());
             }

@@ -5,6 +5,7 @@ mod engine;
 mod holdings;
 mod mailbox;
 mod modules;
+mod vigil;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};

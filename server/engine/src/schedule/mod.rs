@@ -1,7 +1,7 @@
 //! Runs queued work in CUDA's order, on a pool of workers.
 //!
-//! One lock guards the queues and the jobs, and is held only between pieces of work. Only the session's thread adds
-//! work, so a stream that it finds idle stays idle until it says otherwise.
+//! One lock guards the queues and the jobs, and is held only between pieces of work. Only the session adds work,
+//! so a stream that it finds idle stays idle until it says otherwise.
 
 mod board;
 mod queues;
@@ -12,7 +12,7 @@ mod worker;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::Duration;
 
 use simgpu_ipc::engine::Setup;
@@ -26,6 +26,7 @@ use self::queues::{Points, Queues};
 use self::state::{COMMANDS_PER_COUNT, State};
 use self::timer::Pace;
 pub use self::work::{Action, Chore};
+use crate::intake::Intake;
 use crate::lock;
 use crate::outbox::{Outbox, Ticket};
 
@@ -48,6 +49,8 @@ pub struct Scheduler {
     counts_commands: bool,
     interrupts: Arc<[Interrupt]>,
     outbox: Arc<Outbox>,
+    /// What a worker with nothing to do reads orders from.
+    pub intake: OnceLock<Weak<Intake>>,
     /// Where frees and unloads wait their turn.
     releases: QueueId,
 }
@@ -74,9 +77,18 @@ impl Scheduler {
             sleeping_workers: 0,
             timer: Pace::Asleep,
         });
-        let ((has_work, wake_worker), counts_commands) = (Default::default(), setup.count_commands);
-        let scheduler =
-            Arc::new(Self { state, has_work, wake_worker, slots, counts_commands, interrupts, outbox, releases });
+        let ((has_work, wake_worker, intake), counts_commands) = (Default::default(), setup.count_commands);
+        let scheduler = Arc::new(Self {
+            state,
+            has_work,
+            wake_worker,
+            slots,
+            counts_commands,
+            interrupts,
+            outbox,
+            intake,
+            releases,
+        });
         for worker in 0..workers {
             let scheduler = scheduler.clone();
             std::thread::Builder::new().name(format!("worker {worker}")).spawn(move || scheduler.work(worker))?;

@@ -1,10 +1,11 @@
 //! A worker thread.
 
 use std::sync::atomic::Ordering;
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::Scheduler;
+use super::board::Turn;
 use super::state::State;
 use crate::lock;
 use crate::simt::Progress;
@@ -18,15 +19,19 @@ impl Scheduler {
         let interrupt = &self.interrupts[worker].0;
         let mut state = lock(&self.state);
         // Kept until the lock is released, since dropping the last of a launch may be slow.
-        let mut last_turn = None;
+        let mut last_turn: Option<Turn> = None;
         loop {
             let turn = state.board.begin_turn(worker);
             let Some(turn) = turn else {
+                // One worker is enough to wait for work that only one can do.
+                let needed = state.spinning_workers == 0 || last_turn.as_ref().is_none_or(|turn| turn.work.width() > 1);
+                let spins = needed && !self.slots.is_crowded();
+                let reads = spins && state.board.jobs() == 0;
                 state.spinning_workers += 1;
                 self.unlock(state);
                 self.outbox.flush();
                 last_turn = None;
-                state = self.wait_for_work();
+                state = self.wait_for_work(spins, reads);
                 continue;
             };
             self.unlock(state);
@@ -54,19 +59,32 @@ impl Scheduler {
     }
 
     /// Called as a spinning worker. Returns when there may be work.
-    fn wait_for_work(&self) -> MutexGuard<'_, State> {
-        let deadline = Instant::now() + if self.slots.is_crowded() { Duration::ZERO } else { SPIN };
-        // Yielding, because the client and the daemon may have no other core.
-        while !self.has_work.load(Ordering::Acquire) && Instant::now() < deadline {
-            std::thread::yield_now();
-        }
+    fn wait_for_work(&self, spins: bool, reads: bool) -> MutexGuard<'_, State> {
+        let seen = spins && self.spin(reads);
         let mut state = lock(&self.state);
         state.spinning_workers -= 1;
-        if Instant::now() >= deadline && state.board.vacancies(state.board.demand()) == 0 {
+        if !seen && state.board.vacancies(state.board.demand()) == 0 {
             state.sleeping_workers += 1;
             state = self.wake_worker.wait(state).unwrap_or_else(PoisonError::into_inner);
             state.sleeping_workers -= 1;
         }
         state
+    }
+
+    /// Returns whether work has come. It takes in the daemon's orders meanwhile, if it `reads`.
+    fn spin(&self, reads: bool) -> bool {
+        let intake = self.intake.get().filter(|_| reads).and_then(Weak::upgrade);
+        let mut watch = intake.as_ref().and_then(|intake| intake.watch());
+        let mut deadline = Instant::now() + SPIN;
+        while !self.has_work.load(Ordering::Acquire) {
+            match watch.as_mut().map(|watch| watch.glance()) {
+                Some(Some(true)) if !self.slots.is_crowded() => deadline = Instant::now() + SPIN,
+                Some(None) => watch = None,
+                _ if Instant::now() >= deadline => return false,
+                // The client and the daemon may have no other core.
+                _ => std::thread::yield_now(),
+            }
+        }
+        true
     }
 }

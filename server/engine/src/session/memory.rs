@@ -6,13 +6,13 @@ use simgpu_ipc::ring::Span;
 use simgpu_model::timing::Route;
 use simgpu_proto::v1::{self, MemoryKind, Pitch};
 use simgpu_proto::wire::MAX_COPY_BYTES;
-use simgpu_proto::{Bytes, CudaCode, Error};
+use simgpu_proto::{Bytes, CudaCode, Error, STAGING_ADDRESSES};
 
 use super::{Outcome, Session, now};
 use crate::memory::{Allocation, Purpose};
 use crate::outbox::{Held, Ticket};
 use crate::schedule::{Action, Chore, QueueId};
-use crate::transfer::{Extent, Region, Transfer};
+use crate::transfer::{Extent, HUGE_BYTES, Region, Transfer};
 
 /// What `Malloc` gave.
 pub struct Block {
@@ -97,8 +97,10 @@ impl Session {
         let extent = extent(request.bytes, request.rows, request.slices);
         let region =
             |address, pitch: Option<_>| Region::check(&self.memory, address, extent, pitch.unwrap_or_default());
-        let to = region(request.destination, request.destination_pitch)?;
+        let mut to = region(request.destination, request.destination_pitch)?;
         let from = region(request.source, request.source_pitch)?;
+        // The client is about to read its staging memory.
+        to.cold = self.is_huge(request.whole, to.bytes()) && !STAGING_ADDRESSES.contains(&request.destination);
         self.scheduler.submit(stream, None, Action::Transfer(Transfer::copy(to, from)))?;
         self.note_copy_on_device(device, &request, to.bytes());
         now(v1::MemcpyOnDeviceResponse {})
@@ -116,7 +118,8 @@ impl Session {
     fn write(&mut self, request: &v1::MemcpyToDeviceRequest, data: &[u8]) -> Outcome {
         let (device, stream) = self.stream(request.device, request.stream)?;
         let clear = self.scheduler.is_clear(stream)?;
-        let region = self.rows(request.address, data.len() as u64, request.row_bytes, request.pitch_bytes)?;
+        let mut region = self.rows(request.address, data.len() as u64, request.row_bytes, request.pitch_bytes)?;
+        region.cold = self.is_huge(request.whole, region.bytes());
         self.note_copy((device, request.stream), region.bytes(), request.whole, |pinned| Route::Upload { pinned });
         if clear {
             region.write(data);
@@ -138,6 +141,12 @@ impl Session {
             self.scheduler.submit(stream, None, Action::Chore(read))?;
         }
         Ok(None)
+    }
+
+    /// Whether a copy of `bytes` is huge, or a part of a huge one. Only the first part gives the size of the whole.
+    fn is_huge(&mut self, whole: Option<v1::WholeCopy>, bytes: u64) -> bool {
+        self.whole_bytes = whole.map(|whole| whole.bytes).filter(|&bytes| bytes > 0).unwrap_or(self.whole_bytes);
+        whole.map_or(bytes, |_| self.whole_bytes) >= HUGE_BYTES
     }
 
     /// The device's side of a copy to or from the client.

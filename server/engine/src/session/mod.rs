@@ -49,6 +49,8 @@ pub struct Session {
     streams: Handles<QueueId>,
     events: Handles<Event>,
     launches: u64,
+    /// The size of the latest copy that came in parts.
+    whole_bytes: u64,
     commands: u64,
     observe: v1::Observe,
     /// If its time is modelled.
@@ -83,6 +85,7 @@ impl Session {
             streams: Handles::new("stream"),
             events: Handles::new("event"),
             launches: 0,
+            whole_bytes: 0,
             commands: 0,
             observe: setup.observe,
             compiler: Arc::new(Compiler::new(outbox.clone())),

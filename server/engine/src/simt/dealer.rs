@@ -26,7 +26,7 @@ impl Dealer {
     pub fn deal(&self, worker: usize, most: u64) -> Option<Range<u64>> {
         let (later, earlier) = self.0.split_at(worker % self.0.len());
         earlier.iter().chain(later).find_map(|pile| {
-            let hand = |next: u64| ((pile.end - next) / 8).clamp(1, most);
+            let hand = |next: u64| ((pile.end - next) / 4).clamp(1, most);
             let first =
                 pile.next.fetch_update(Relaxed, Relaxed, |next| (next < pile.end).then(|| next + hand(next))).ok()?;
             Some(first..first + hand(first))
