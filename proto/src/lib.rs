@@ -104,6 +104,8 @@ pub mod wire {
     pub const MAX_FRAME_BYTES: u32 = 1 << 20;
     /// HTTP/2's window for one stream.
     pub const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+    /// The same across a network that may be long: 1 GB/s across 30 ms.
+    pub const WIDE_WINDOW_BYTES: u32 = 32 << 20;
     /// With a smaller window, h2 closes a connection that holds many small unread frames.
     pub const CONNECTION_WINDOW_BYTES: u32 = 128 * STREAM_WINDOW_BYTES;
 }

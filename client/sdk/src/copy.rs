@@ -7,14 +7,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use simgpu_proto::wire::COPY_CHUNK_BYTES;
+use simgpu_proto::wire::{COPY_CHUNK_BYTES, WIDE_WINDOW_BYTES};
 use simgpu_proto::{Bytes, Call, v1};
 
 use crate::shared::{SLOT_BYTES, SharedMemory, Slot};
 use crate::{CudaCode, Op, Result, Stream};
 
 /// Enough chunks of a read to keep a connection's window full.
-const READ_AHEAD: usize = 32;
+const READ_AHEAD: usize = WIDE_WINDOW_BYTES as usize / COPY_CHUNK_BYTES;
+const READ_BATCH: usize = 16;
 /// A smaller copy is quicker in a message, which an idle engine handles without waking a worker.
 const MIN_SHARED_BYTES: usize = 128 << 10;
 /// How many slots one copy has on their way.
@@ -184,8 +185,8 @@ impl Stream {
                 let mut asked = VecDeque::new();
                 loop {
                     // Asking for several at a time makes fewer, larger batches.
-                    if asked.len() <= READ_AHEAD / 2 {
-                        for (packed, request) in requests.by_ref().take(READ_AHEAD / 2) {
+                    if asked.len() <= READ_AHEAD - READ_BATCH {
+                        for (packed, request) in requests.by_ref().take(READ_BATCH) {
                             asked.push_back((packed, link.call(request)?));
                         }
                     }

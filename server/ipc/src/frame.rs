@@ -8,6 +8,8 @@ use prost::bytes::{Buf, BufMut, BytesMut};
 const HEADER_BYTES: usize = 4;
 /// Room for the largest module, description or compiled kernel.
 pub const MAX_BYTES: usize = 256 << 20;
+/// A buffer that has held more than this is given back, and not kept for the next message.
+pub const KEPT_BYTES: usize = 4 << 20;
 /// The least that a read asks for, so that one system call takes a whole batch.
 const READ_BYTES: usize = 16 << 10;
 
@@ -29,7 +31,11 @@ pub fn decode<M: Message + Default>(buffer: &mut BytesMut) -> io::Result<Option<
         return Ok(None);
     }
     buffer.advance(HEADER_BYTES);
-    Ok(Some(M::decode(buffer.split_to(length).freeze())?))
+    let message = buffer.split_to(length).freeze();
+    if length > KEPT_BYTES {
+        *buffer = buffer[..].into();
+    }
+    Ok(Some(M::decode(message)?))
 }
 
 /// Reads messages with blocking calls.
@@ -49,13 +55,12 @@ impl<R: Read> Reader<R> {
         self.buffer.split()
     }
 
-    /// The next message, or `None` at the end of the stream. `before_read` runs before each call that may block.
-    pub fn next<M: Message + Default>(&mut self, mut before_read: impl FnMut()) -> io::Result<Option<M>> {
+    /// The next message, or `None` at the end of the stream.
+    pub fn next<M: Message + Default>(&mut self) -> io::Result<Option<M>> {
         loop {
             if let Some(message) = decode(&mut self.buffer)? {
                 return Ok(Some(message));
             }
-            before_read();
             match self.source.read(&mut self.scratch) {
                 Ok(0) => return Ok(None),
                 Ok(count) => self.buffer.extend_from_slice(&self.scratch[..count]),

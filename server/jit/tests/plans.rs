@@ -107,3 +107,32 @@ fn a_structures_fields_are_one_access() {
     let plan = planned([32, 1, 1], loads);
     assert_eq!(plan.records.iter().map(|record| record.fields).collect::<Vec<_>>(), [0b101]);
 }
+
+#[test]
+fn lanes_take_turns_round_a_loop_without_branches_and_stragglers_finish_it_alone() {
+    let body =
+        format!("mul.lo.u32 %i, %x, %n; L: {STORE_AT_I} add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 9999; @%p bra L;");
+    let blocks: Vec<_> = planned([128, 1, 1], &body).by_lane.iter().map(|body| body.function.blocks.len()).collect();
+    assert_eq!(blocks, [3, 1]);
+}
+
+#[test]
+fn lanes_work_their_stacks_alone_unless_they_keep_in_step() {
+    let alone = |first| {
+        let push = "and.b32 %j, %i, 60; mov.u32 %v, own; add.u32 %j, %j, %v; st.local.u32 [%j], %x;";
+        let trips =
+            format!("mul.lo.u32 %i, {first}, %n; L: {push} shr.u32 %i, %i, 1; setp.ne.u32 %p, %i, 0; @%p bra L;");
+        !planned([128, 1, 1], &format!(".local .align 4 .b8 own[64]; {trips}")).by_lane.is_empty()
+    };
+    assert_eq!((alone("%x"), alone("%n")), (true, false));
+}
+
+#[test]
+fn only_the_way_for_huge_floats_is_cold() {
+    let cold = |limit| {
+        let test = format!("mul.lo.u32 %i, %x, %n; abs.f32 %v, %i; setp.ltu.f32 %p, %v, {limit}; @%p bra L;");
+        let plan = planned([32, 1, 1], &format!("{test} st.global.u32 [%data], %x; L:"));
+        plan.regions[0].cold.contains(&true)
+    };
+    assert_eq!((cold("105615.0"), cold("10.0")), (true, false));
+}

@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -23,6 +24,9 @@ pub(super) struct Attached {
     attempt: u64,
     /// The daemon has answered on this one, and so said what it lacks.
     pub confirmed: bool,
+    /// When this one was started, and how long the first answer on it took.
+    started: Option<Instant>,
+    pub round_trip: Duration,
     /// The batches that follow the `taken` which the daemon is known to have.
     kept: VecDeque<Bytes>,
     taken: u64,
@@ -36,7 +40,7 @@ impl Attached {
     pub fn start(&mut self, channel: &mut Channel) -> Result<(), Break> {
         let exchange = self.exchange.insert(channel.start("GpuService/Attach", None)?);
         if self.resumable {
-            self.attempt += 1;
+            (self.attempt, self.started) = (self.attempt + 1, Some(Instant::now()));
             let first = AttachRequest { attempt: self.attempt, received: self.received, ..Default::default() };
             exchange.send(framed(&first)?.into(), false);
             if self.attempt == 1 {
@@ -84,6 +88,7 @@ impl Attached {
             let newly = batch.taken.checked_sub(self.taken).filter(|&newly| newly <= self.kept.len() as u64);
             self.kept.drain(..newly.ok_or_else(|| broken("the daemon has lost count of the commands"))? as usize);
             self.taken = batch.taken;
+            self.round_trip = self.started.take().map_or(self.round_trip, |started| started.elapsed());
             self.received += u64::from(!batch.messages.is_empty());
             if !std::mem::replace(&mut self.confirmed, true) && self.attempt > 1 {
                 self.replay();

@@ -72,7 +72,7 @@ impl Channel {
     ) -> Result<Self> {
         let handshake = h2::client::Builder::new()
             .max_frame_size(wire::MAX_FRAME_BYTES)
-            .initial_window_size(wire::STREAM_WINDOW_BYTES)
+            .initial_window_size(wire::WIDE_WINDOW_BYTES)
             .initial_connection_window_size(wire::CONNECTION_WINDOW_BYTES)
             .enable_push(false)
             .handshake(transport);

@@ -266,6 +266,7 @@ impl Link {
             Ok(()) => {
                 if state.traffic.attached.confirmed {
                     state.recovery.answered();
+                    self.outbox.make_room_for_replay(state.traffic.attached.round_trip);
                 }
                 self.announce(state);
             }

@@ -96,7 +96,7 @@ impl Link {
         state.recovery.policy = grace.map_or(Policy::Never, Policy::Resume);
         if grace.is_some() {
             state.traffic.attached.resumable = true;
-            self.outbox.make_room_for_replay();
+            self.outbox.make_room_for_replay(Duration::ZERO);
             exit::register(self, &session.id);
             // Its pings may be due sooner.
             self.watch.alarm();

@@ -4,10 +4,11 @@ use std::mem;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use prost::bytes::Bytes;
 use simgpu_proto::lock;
-use simgpu_proto::wire::STREAM_WINDOW_BYTES;
+use simgpu_proto::wire::{STREAM_WINDOW_BYTES, WIDE_WINDOW_BYTES};
 
 /// Senders wait while this much is queued for the socket.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
@@ -31,9 +32,11 @@ impl Outbox {
         self.unsent.load(Relaxed) < MAX_UNSENT_BYTES + self.in_flight.load(Relaxed)
     }
 
-    /// Allows for the batches that are kept after they have been sent.
-    pub fn make_room_for_replay(&self) {
-        self.in_flight.store(STREAM_WINDOW_BYTES as usize, Relaxed);
+    /// Allows for the batches that are kept after they have been sent, at a byte a nanosecond. Any more would only queue
+    /// here, and leave the caches.
+    pub fn make_room_for_replay(&self, round_trip: Duration) {
+        let bytes = round_trip.as_nanos().clamp(STREAM_WINDOW_BYTES.into(), WIDE_WINDOW_BYTES.into());
+        self.in_flight.store(bytes as usize, Relaxed);
     }
 
     /// Takes the bytes of `batch`, which count as unsent until they are dropped, and leaves it empty.

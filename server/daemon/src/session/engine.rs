@@ -71,9 +71,10 @@ impl LinkGuard<'_> {
     pub async fn flush(mut self) {
         let Some(link) = &mut *self.link else { return };
         link.vigil.stir();
-        if link.socket.write_all_buf(&mut link.unsent).await.is_err() {
-            // The engine has died, and the task that listens to it will say how.
-            link.unsent.clear();
+        let large = link.unsent.len() > frame::KEPT_BYTES;
+        // If the engine has died, the task that listens to it will say how.
+        if link.socket.write_all_buf(&mut link.unsent).await.is_err() || large {
+            link.unsent = BytesMut::new();
         }
     }
 }

@@ -30,8 +30,6 @@ const KEEPALIVE_PROBES: u32 = 3;
 const BACKLOG: u32 = 4096;
 /// After a failure that would only come again, such as having no descriptor left.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// How much of a call may be on its way from a client that could be far off: 1 GB/s across 30 ms.
-const WIDE_WINDOW_BYTES: u32 = 32 << 20;
 /// rustls reads 4 KiB at a time, which is too little for a system call.
 const TLS_READ_BYTES: usize = 64 << 10;
 
@@ -58,7 +56,7 @@ impl Endpoints {
         let addresses = settings.listen.iter().map(address).collect::<Result<_>>()?;
         let tls = settings.tls.as_ref().map(acceptor).transpose()?;
         // A proxy is near, and puts many sessions on one connection.
-        let window_bytes = if settings.tls_proxy { wire::STREAM_WINDOW_BYTES } else { WIDE_WINDOW_BYTES };
+        let window_bytes = if settings.tls_proxy { wire::STREAM_WINDOW_BYTES } else { wire::WIDE_WINDOW_BYTES };
         Ok(Self { addresses, tcp: TcpTerms { tls, window_bytes } })
     }
 

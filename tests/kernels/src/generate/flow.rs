@@ -1,5 +1,6 @@
 //! Branches, loops and calls.
 
+use super::memory::LOCAL_BYTES;
 use super::{Place, Writer, emit};
 
 /// No loop makes more trips than this.
@@ -126,5 +127,26 @@ impl Writer {
         );
         emit!(self, "st.param.b32 [p2], %t2;\ncall (answer), {callee}, (p0, p1, p2){prototype};");
         emit!(self, "ld.param.b32 {}, [answer];\n}}", self.word());
+    }
+
+    /// A loop in which each thread pushes and pops its local array in its own way, which may be run lane by lane.
+    pub fn work_stack(&mut self) {
+        let (again, pops, next, sum) = (self.label(), self.label(), self.label(), self.word());
+        emit!(self, "and.b32 %t4, {}, 15;\nmov.b32 %t5, {};\nL{again}:", self.value(), self.value());
+        emit!(self, "and.b32 %t1, %t5, {};\nmov.u32 %t2, own;\nadd.u32 %t1, %t1, %t2;", LOCAL_BYTES - 4);
+        emit!(self, "and.b32 %t2, {sum}, 1;\nsetp.eq.u32 %p0, %t2, 0;\n@%p0 bra L{pops};");
+        emit!(self, "st.local.u32 [%t1], {sum};\nadd.u32 %t5, %t5, 4;\nshr.u32 {sum}, {sum}, 1;\nbra L{next};");
+        emit!(self, "L{pops}:\nld.local.u32 %t2, [%t1];\nadd.u32 {sum}, {sum}, %t2;\nsub.u32 %t5, %t5, 4;");
+        emit!(self, "L{next}:\nsub.s32 %t4, %t4, 1;\nsetp.gt.s32 %p0, %t4, 0;\n@%p0 bra L{again};");
+    }
+
+    /// A way round for floats of a huge magnitude, which the JIT takes to be rare.
+    pub fn unless_huge(&mut self) {
+        let (end, float) = (self.label(), self.other('f'));
+        emit!(self, "cvt.rn.f32.s32 {float}, {};\nabs.f32 {float}, {float};", self.value());
+        emit!(self, "setp.lt.f32 %p0, {float}, 1.0e5;\n@%p0 bra L{end};");
+        self.access_local();
+        self.word_arithmetic();
+        emit!(self, "L{end}:");
     }
 }

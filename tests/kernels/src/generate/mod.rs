@@ -343,6 +343,8 @@ impl Writer {
             27 => self.wide_arithmetic(),
             28 | 29 if place.in_kernel => self.access_fields(),
             30 => self.sparse_row(),
+            31 if self.trimmed => self.work_stack(),
+            32 if self.trimmed => self.unless_huge(),
             _ => self.word_arithmetic(),
         }
     }

@@ -18,7 +18,7 @@ fn engines_and_compilers_are_confined() {
             assert_eq!(status(thread, "NoNewPrivs").unwrap(), "1");
         }
         for descriptor in entries("fd").map(|entry| fs::read_link(entry.path()).unwrap()) {
-            let kinds = ["socket:", "pipe:", "/memfd:", "/dev/null"];
+            let kinds = ["socket:", "pipe:", "/memfd:", "/dev/null", "anon_inode:[eventpoll]"];
             assert!(kinds.iter().any(|kind| descriptor.to_str().unwrap().starts_with(kind)), "{descriptor:?}");
         }
         let environment = fs::read_to_string(format!("/proc/{child}/environ")).unwrap();

@@ -5,12 +5,13 @@ use std::task::{Context, Poll, Waker};
 
 use prost::Message;
 use simgpu_proto::v1::{AttachRequest, AttachResponse, ServerMessage, server_message};
+use simgpu_proto::wire::WIDE_WINDOW_BYTES;
 use simgpu_proto::{CudaCode, Error};
 
 /// How much waits for a client that is slow to read, before its engine is made to wait.
 const UNSENT_BYTES: usize = 1 << 20;
-/// The same for a resumable session, which also keeps what has been sent until the client has counted it.
-const UNCOUNTED_BYTES: usize = 8 << 20;
+/// A resumable session also keeps what has been sent, until the client has counted it.
+const UNCOUNTED_BYTES: usize = WIDE_WINDOW_BYTES as usize + ASK_EVERY_BYTES + UNSENT_BYTES;
 /// The client is asked for its count after this much, which leaves room for a full window on the way.
 const ASK_EVERY_BYTES: usize = 3 << 20;
 /// The client is told the count of its batches after this much, even if there is nothing else to say.
@@ -26,6 +27,7 @@ pub(super) struct Stream {
     /// Each with its weight. The first has the number `first`, and the next to be sent has `next`.
     batches: VecDeque<(AttachResponse, usize)>,
     pub bytes: usize,
+    unsent_bytes: usize,
     first: u64,
     next: u64,
     /// How much has been queued since the client was last asked for its count.
@@ -53,6 +55,7 @@ impl Stream {
         (self.resumable, self.attempt, self.next) = (attempt.is_some(), attempt.unwrap_or(1), received);
         self.untold_bytes = COUNT_EVERY_BYTES;
         self.acknowledge(received);
+        self.unsent_bytes = self.bytes;
         self.wake();
         Ok(())
     }
@@ -69,12 +72,13 @@ impl Stream {
             (batch.acknowledge, self.unasked_bytes) = (true, 0);
         }
         self.bytes += weight;
+        self.unsent_bytes += weight;
         self.batches.push_back((batch, weight));
         self.wake();
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes > if self.resumable { UNCOUNTED_BYTES } else { UNSENT_BYTES }
+        self.unsent_bytes > UNSENT_BYTES || self.bytes > UNCOUNTED_BYTES
     }
 
     /// Forgets the batches that the client has.
@@ -117,7 +121,8 @@ impl Stream {
         let batch = if self.untold_bytes >= COUNT_EVERY_BYTES {
             AttachResponse::default()
         } else {
-            let (batch, _) = self.batches.get((self.next - self.first) as usize)?;
+            let (batch, weight) = self.batches.get((self.next - self.first) as usize)?;
+            self.unsent_bytes -= weight;
             self.next += 1;
             batch.clone()
         };
@@ -128,6 +133,7 @@ impl Stream {
     fn pop(&mut self) -> Option<AttachResponse> {
         let (batch, weight) = self.batches.pop_front()?;
         self.bytes -= weight;
+        self.unsent_bytes = self.unsent_bytes.min(self.bytes);
         self.first += 1;
         Some(batch)
     }
