@@ -31,7 +31,7 @@ fn main() -> io::Result<()> {
             thread::park();
         }
     });
-    simgpu_engine::serve(socket)
+    simgpu_engine::serve(socket, std::io::stdout(), |bytes| sandbox::enter(bytes, sandbox::Threads::Fixed))
 }
 
 fn misbehave(deed: &str, program: &std::path::Path, mut daemon: &File) {
