@@ -4,7 +4,7 @@
 # make conformance        run Numba's CUDA tests, and programs for numba-cuda, PyCUDA and cudarc
 # make conformance-quick  run a part of Numba's tests
 # make tables             rewrite the tables in docs/compatibility.md
-# make lint               rustfmt, clippy, ruff and mypy
+# make lint               rustfmt, clippy, ruff and mypy, and the dependencies' licences
 # make fuzz               run each fuzz target, and compare the JIT with the interpreter, for FUZZ_SECONDS each
 # make install            install under PREFIX
 # make package            write a .deb and the Python wheel to PACKAGES
@@ -84,11 +84,13 @@ lint:
 	@scripts/setup python
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --features simgpu-fuzz/targets -- -D warnings
-	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/accuracy/run bench/compare bench/observing bench/tabulate
+	"$(SIMGPU_TOOLS)/lint/bin/ruff" check --no-cache . bench/accuracy/run bench/compare bench/observing bench/tabulate scripts/notices
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --ignore-missing-imports \
 		bench/compare scripts/conda_install.py tests/conformance
 	PYTHONPATH="$(SIMGPU_TOOLS)/lint:$(SIMGPU_TOOLS)/python" python3 -m mypy --cache-dir=/dev/null --strict \
 		client/python/package bench/interfaces/python.py examples/*.py bench/accuracy/run bench/accuracy/report.py
+	PYTHONPATH="$(SIMGPU_TOOLS)/lint" python3 -m mypy --cache-dir=/dev/null --strict scripts/notices
+	scripts/notices >/dev/null
 
 fuzz:
 	@scripts/setup build
@@ -102,6 +104,8 @@ install: build
 	install -D -t "$(root)/libexec/simgpu" "$(built)/simgpu-engine" "$(built)/simgpu-compile"
 	install -D -t "$(root)/lib/simgpu" "$(built)/libsimgpu_cuda.so" "$(built)/libsimgpu_line_info.so" \
 		"$(built)"/libcudart.so.* "$(built)/libcuda.so.1"
+	scripts/notices >"$(built)/NOTICES"
+	install -D -m 644 -t "$(root)/share/doc/simgpu" LICENSE "$(built)/NOTICES"
 	ln -sf libcuda.so.1 "$(root)/lib/simgpu/libcuda.so"
 	[ ! -d "$(cuda13)" ] || ln -sfn "$(cuda13)" "$(root)/libexec/simgpu/cuda"
 
@@ -112,6 +116,8 @@ package: build
 	mkdir -p "$(PACKAGES)"
 	$(MAKE) --assume-old=build install PREFIX=/usr DESTDIR="$(built)/deb"
 	deploy/debian/build "$(built)/deb" "$(PACKAGES)"
+	cp "$(built)/NOTICES" client/python/package/simgpu
+	trap "rm client/python/package/simgpu/NOTICES" EXIT; \
 	"$(SIMGPU_TOOLS)/python/bin/maturin" build --profile $(PROFILE) --manifest-path client/python/Cargo.toml --out "$(PACKAGES)"
 
 bench: build

@@ -26,6 +26,8 @@ def test_the_wheel_runs_saxpy_in_a_new_virtual_environment(packages, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path)
     run(tmp_path / "bin/python", "-I", "-m", "pip", "install", wheel)
     assert run(tmp_path / "bin/python", "-I", ROOT / "examples/saxpy.py") == SAXPY_IS_RIGHT
+    (notices,) = tmp_path.glob("lib/*/site-packages/simgpu/NOTICES")
+    assert "pyo3" in notices.read_text("utf-8")
 
 
 @pytest.fixture(scope="module")
