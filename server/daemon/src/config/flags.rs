@@ -92,7 +92,7 @@ pub struct Flags {
     pub node: Option<Name>,
 
     /// Serve /metrics and /ready here, over plain HTTP and to anybody
-    #[arg(long, value_name = "IP:PORT", env = "SIMGPUD_METRICS")]
+    #[arg(long, value_name = "IP:PORT", env = "SIMGPUD_METRICS", global = true)]
     pub metrics: Option<SocketAddr>,
 
     /// Serve one program of this user's: stay quiet, ignore SIGINT, and exit when stdin closes
