@@ -137,6 +137,8 @@ fn a_message_past_the_limit_is_refused_by_its_length() {
     let mut client = daemon.client();
     let refusal = client.connection.rpc(Rpc::load_module, module.clone()).unwrap_err();
     assert!(refusal.message.contains("the limit is: 67108864 bytes"), "{refusal}");
+    let read = MemcpyFromDeviceRequest { address: client.malloc(4 * MIB), bytes: 2 * MIB + 1, ..Default::default() };
+    assert_fails(client.call(read), InvalidValue, &["at most"]);
     assert_serves(&mut client);
     assert_fails(client.call(module), InvalidValue, &["the limit is: 67108864 bytes"]);
 }

@@ -13,6 +13,7 @@ mod loadtest;
 mod memory;
 mod pools;
 mod process;
+mod promises;
 mod quotas;
 mod rogue;
 mod sessions;
