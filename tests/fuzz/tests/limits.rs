@@ -5,9 +5,11 @@ use std::io::Write;
 use std::sync::Mutex;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use simgpu_abi::Watch;
 use simgpu_fuzz::image::{CUBIN, LZ4, PTX, ZSTD, cubin, entry, fat_binary, put};
 use simgpu_fuzz::ptx::{HEADER, kernel};
 use simgpu_fuzz::{cpu_seconds, job};
+use simgpu_ir::observe::instrument;
 use simgpu_ir::opt;
 use simgpu_ptx::{Error, limits, load};
 
@@ -146,6 +148,16 @@ fn long_kernels() {
     }
     let chain = each(20_000, |n| format!(".func f{n}() {{ membar.gl; call f{}; }}", n + 1));
     assert!(plan("a chain of calls", &(kernel("call f0;") + &chain + ".func f20000() {}")).unwrap() > 20_000);
+}
+
+#[test]
+fn long_kernels_under_the_checker() {
+    let exits = varying(&format!("bar.sync 0; {}", format!("{TEST} @%p0 bra END;").repeat(30_000)));
+    let chain = each(10_000, |n| format!(".func f{n}() {{ call f{n}; call f{}; }}", n + 1));
+    for (name, ptx) in [("exits", exits), ("calls", kernel("call f0;") + &chain + ".func f10000() { bar.sync 0; }")] {
+        let module = load(&[ptx.as_bytes()]).unwrap();
+        capped(name, || instrument(&module, &module.kernels[0], Watch { checks: true, counts: false }));
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::opt::cfg::{Cfg, Dominators};
 use crate::{BlockId, FuncId, Function, Inst, Op};
 
 /// Whether it is a barrier, or calls one of the functions that may come to one.
-pub fn syncs(op: Op, with_barriers: &FxHashSet<FuncId>) -> bool {
+fn syncs(op: Op, with_barriers: &FxHashSet<FuncId>) -> bool {
     match op {
         Op::Call(callee) => with_barriers.contains(&callee),
         op => matches!(op, Op::Barrier(_)),
@@ -55,18 +55,26 @@ pub fn forks(f: &Function, with_barriers: &FxHashSet<FuncId>) -> FxHashSet<Block
         return FxHashSet::default();
     }
     let meetings = meetings(f);
-    let encloses_barrier = |fork: BlockId, meeting: BlockId| {
-        let (mut search, mut seen) = (vec![fork], FxHashSet::from_iter([meeting]));
-        while let Some(id) = search.pop() {
-            for to in f[id].end.edges().iter().map(|edge| edge.to).filter(|&to| seen.insert(to)) {
-                if has_barrier[to.index()] {
-                    return true;
-                }
+    // For a branch with no barrier before its paths meet, where they do. Later searches skip to there.
+    let mut skips = vec![None; f.blocks.len()];
+    let mut enclosing = FxHashSet::default();
+    for fork in Cfg::new(f).order.into_iter().rev().filter(|&id| f[id].end.edges().len() == 2) {
+        let Some(meeting) = meetings[fork.index()] else { continue };
+        let (mut search, mut seen, mut found) = (vec![fork], FxHashSet::from_iter([meeting]), false);
+        while !found && let Some(id) = search.pop() {
+            let skip = skips[id.index()];
+            let onward = f[id].end.edges().iter().map(|edge| skip.unwrap_or(edge.to));
+            for to in onward.filter(|&to| seen.insert(to)) {
+                found |= has_barrier[to.index()] || enclosing.contains(&to);
                 search.push(to);
             }
         }
-        false
-    };
-    let forks = |&id: &BlockId| meetings[id.index()].is_some_and(|at| !only_ends(f, at) && encloses_barrier(id, at));
-    f.block_ids().filter(|&id| f[id].end.edges().len() == 2).filter(forks).collect()
+        if found {
+            enclosing.insert(fork);
+        } else {
+            skips[fork.index()] = Some(meeting);
+        }
+    }
+    enclosing.retain(|fork| meetings[fork.index()].is_some_and(|at| !only_ends(f, at)));
+    enclosing
 }

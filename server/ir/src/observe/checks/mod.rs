@@ -6,7 +6,7 @@ mod uses;
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use simgpu_abi::{AccessKind, Check, CheckedAccess, ProbeKind};
 
 use self::shuffles::Origins;
@@ -17,15 +17,22 @@ use crate::{SharedLayout, Space, Terminator, Type, Value};
 
 /// The functions among `reachable` that may come to a barrier.
 pub fn with_barriers(module: &Module, reachable: &[FuncId]) -> FxHashSet<FuncId> {
-    let mut found = FxHashSet::default();
-    loop {
-        let is_new = |id: &&FuncId| !found.contains(*id) && module[**id].insts().any(|i| flow::syncs(i.op, &found));
-        let more: Vec<FuncId> = reachable.iter().filter(is_new).copied().collect();
-        if more.is_empty() {
-            return found;
+    let (mut callers, mut search) = (FxHashMap::<FuncId, Vec<FuncId>>::default(), Vec::new());
+    for &id in reachable {
+        for inst in module[id].insts() {
+            match inst.op {
+                Op::Call(callee) => callers.entry(callee).or_default().push(id),
+                Op::Barrier(_) => search.push(id),
+                _ => {}
+            }
         }
-        found.extend(more);
     }
+    let mut found = FxHashSet::default();
+    while let Some(id) = search.pop() {
+        found.insert(id);
+        search.extend(callers.remove(&id).into_iter().flatten());
+    }
+    found
 }
 
 /// Where each shared variable that `f` names starts, and its name.
