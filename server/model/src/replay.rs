@@ -16,7 +16,8 @@ const ROW_LINES: u64 = 8;
 const OPEN_ROWS: u32 = 32;
 /// A card without L2 deals its addresses to the partitions in turn, this many lines at a time. Later cards hash them.
 const PARTITION_LINES: u64 = 2;
-/// The lines that a multiprocessor can have on their way. A burst that has asked for so many must wait. Fitted.
+/// The loads that a warp, and the lines that a multiprocessor, can have on their way. Either ends a turn. Both are fitted.
+const LOADS_IN_FLIGHT: usize = 6;
 const LINES_IN_FLIGHT: usize = 64;
 
 /// Where the sectors that some requests moved came from or went to.
@@ -130,10 +131,8 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
             .collect();
         while !warps.is_empty() {
             warps.retain_mut(|(multiprocessor, touches)| {
-                let path_of = |touch: &Touch| paths[touch.probe()].expect("only accesses leave traces");
-                let turn_start = done;
-                while let Some(&touch) = touches.split_off_first() {
-                    let path = path_of(&touch);
+                for &touch in take_turn(touches, paths) {
+                    let path = path_of(touch, paths);
                     let traffic = caches.serve(*multiprocessor, touch, path);
                     halves[usize::from(done >= half)][touch.probe()][usize::from(touch.is_local())] += traffic;
                     if done >= half && path.kind == AccessKind::Read {
@@ -144,14 +143,6 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
                             traffic.l2;
                     }
                     done += 1;
-                    let joins = |next: &Touch| {
-                        next.probe() > touch.probe() && path.burst.is_some() && path_of(next).burst == path.burst
-                    };
-                    if touch.ends_request()
-                        && !(done - turn_start < LINES_IN_FLIGHT && touches.first().is_some_and(joins))
-                    {
-                        break;
-                    }
                 }
                 !touches.is_empty()
             });
@@ -161,6 +152,25 @@ pub fn replay(setting: &Setting, traces: &[Trace], paths: &[Option<Path>]) -> Re
     }
     let [cold, warm] = halves;
     Replayed { cold, warm, warm_loads, camping: busiest.max(1) as f64 / all.max(1) as f64 }
+}
+
+fn path_of(touch: Touch, paths: &[Option<Path>]) -> Path {
+    paths[touch.probe()].expect("only accesses leave traces")
+}
+
+/// Takes what a warp does in one turn from the front of its trace.
+fn take_turn<'a>(touches: &mut &'a [Touch], paths: &[Option<Path>]) -> &'a [Touch] {
+    let mut loads = 0;
+    let is_last = |(lines, pair): (usize, &[Touch])| {
+        let burst = |at: usize| path_of(pair[at], paths).burst;
+        pair[0].ends_request() && {
+            loads += 1;
+            let joins = pair[1].probe() > pair[0].probe() && burst(0).is_some() && burst(1) == burst(0);
+            !joins || loads == LOADS_IN_FLIGHT || lines >= LINES_IN_FLIGHT
+        }
+    };
+    let length = (1..).zip(touches.windows(2)).position(is_last).map_or(touches.len(), |last| last + 1);
+    touches.split_off(..length).unwrap_or_default()
 }
 
 impl Caches {
