@@ -51,6 +51,7 @@ pub struct CheckedAccess {
 }
 
 impl CheckedAccess {
+    #[inline]
     pub fn bytes(&self) -> u32 {
         self.element_bytes * self.elements
     }

@@ -71,7 +71,7 @@ pub const MAX_EVENT_VALUES: usize = 3;
 /// The most events that generated code appends before it looks whether the log is full.
 pub const MAX_UNCHECKED_EVENTS: usize = 16;
 
-/// How an event starts in the log. Its values follow, each for all the lanes of a warp.
+/// How an event starts in the log. Its values follow, each for all the lanes of a warp, or a lone one as [`Stepped`].
 #[repr(C)]
 pub struct EventHead {
     pub probe: u32,
@@ -80,6 +80,48 @@ pub struct EventHead {
     pub warp: u16,
     pub lanes: u32,
     pub flags: u32,
+}
+
+/// A value that grows by `step` from lane to lane in each quarter of the warp, wrapping. Most addresses do.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Stepped {
+    pub starts: [u64; 4],
+    pub step: u64,
+}
+
+impl Stepped {
+    pub const RUN_LANES: u32 = WARP / 4;
+
+    #[inline(always)]
+    pub fn lanes<T: Word>(&self) -> [T; WARP as usize] {
+        let mut lanes = [T::low(0); WARP as usize];
+        for (run, start) in lanes.chunks_exact_mut(Self::RUN_LANES as usize).zip(self.starts) {
+            for (index, lane) in run.iter_mut().enumerate() {
+                *lane = T::low(start.wrapping_add(self.step.wrapping_mul(index as u64)));
+            }
+        }
+        lanes
+    }
+}
+
+/// One lane of an event's value.
+pub trait Word: bytemuck::Pod + Into<u64> {
+    fn low(bits: u64) -> Self;
+}
+
+impl Word for u32 {
+    #[inline(always)]
+    fn low(bits: u64) -> u32 {
+        bits as u32
+    }
+}
+
+impl Word for u64 {
+    #[inline(always)]
+    fn low(bits: u64) -> u64 {
+        bits
+    }
 }
 
 const HEAD_WORDS: usize = size_of::<EventHead>() / 8;
@@ -103,13 +145,30 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// The same, for those of its lanes that are in `lanes`.
+    #[inline(always)]
     pub fn among(self, lanes: u32) -> Self {
         Event { lanes: self.lanes & lanes, flags: self.flags & lanes, ..self }
     }
 
-    /// Takes the next of its values, which has lanes of `u32` or `u64`. Inactive lanes hold anything.
-    #[inline]
-    pub fn take<T: bytemuck::Pod>(&mut self) -> &'a [T; WARP as usize] {
+    /// A copy for a call that is seldom made. Passing the event itself would keep it out of registers on every path.
+    #[inline(always)]
+    pub fn copied(self) -> Self {
+        self.among(u32::MAX)
+    }
+
+    /// Its one value, if that has the short form.
+    #[inline(always)]
+    pub fn stepped(&self) -> Option<Stepped> {
+        let &[a, b, c, d, step] = self.values else { return None };
+        Some(Stepped { starts: [a, b, c, d], step })
+    }
+
+    /// Takes the next of its values. Inactive lanes hold anything.
+    #[inline(always)]
+    pub fn take<T: Word>(&mut self) -> [T; WARP as usize] {
+        if let Some(stepped) = self.stepped() {
+            return stepped.lanes();
+        }
         let value;
         (value, self.values) = self.values.split_at(size_of::<T>() * WARP as usize / 8);
         bytemuck::cast_slice(value).try_into().expect("the slice has a warp's worth")
@@ -119,13 +178,6 @@ impl<'a> Event<'a> {
 /// A stretch of one block's log, in the order of execution.
 #[derive(Clone, Copy)]
 pub struct Events<'a>(pub &'a [u64]);
-
-impl Events<'_> {
-    /// Those before `rest`, which is what is left of them.
-    pub fn until(self, rest: Events) -> Self {
-        Events(&self.0[..self.0.len() - rest.0.len()])
-    }
-}
 
 impl<'a> Iterator for Events<'a> {
     type Item = Event<'a>;

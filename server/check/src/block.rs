@@ -1,9 +1,11 @@
 //! Hands each of a block's events to the checks that want it.
 
+#![allow(unsafe_code)]
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use simgpu_abi::{AccessKind, Check, CheckedAccess, Dim3, Event, Events, ProbeKind, Space, Watcher};
+use simgpu_abi::{AccessKind, Check, CheckedAccess, Dim3, Event, Events, Probe, ProbeKind, Space, Watcher};
 use simgpu_abi::{SHARED_WINDOW, WINDOW_SIZE, lanes_of};
 
 use crate::barriers::Barriers;
@@ -58,13 +60,18 @@ impl Watcher for BlockWatcher {
     }
 
     fn events(&mut self, events: Events) {
-        let (launch, checks) = (&*self.launch, &mut self.checks);
-        checks.global.refresh(&launch.checker.shadows);
-        for event in events {
-            if let ProbeKind::Check(check) = &launch.subject.probes.all[event.probe as usize].kind {
-                checks.see(check, event);
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+        fn see_all(checks: &mut Checks, probes: &[Probe], events: Events) {
+            for event in events {
+                if let ProbeKind::Check(check) = &probes[event.probe as usize].kind {
+                    checks.see(check, event);
+                }
             }
         }
+        let (launch, checks) = (&*self.launch, &mut self.checks);
+        checks.global.refresh(&launch.checker.shadows);
+        // SAFETY: the code that made these events needs AVX2, and every CPU with that has the rest.
+        unsafe { see_all(checks, &launch.subject.probes.all, events) };
         checks.waits.settle(&launch.checker.stall);
     }
 
@@ -83,7 +90,7 @@ impl Watcher for BlockWatcher {
 }
 
 impl Checks {
-    #[inline]
+    #[inline(always)]
     fn see(&mut self, check: &Check, mut event: Event) {
         let Checks { out, order, barriers, masks, waits, .. } = self;
         let first = event.lanes.trailing_zeros() as usize;
@@ -94,18 +101,18 @@ impl Checks {
             Check::Access(ref access) => self.access(access, event),
             Check::SyncThreads => {
                 waits.leave(&event);
-                barriers.arrive(&event, None, 0, true, order);
+                barriers.arrive(&event.copied(), None, 0, true, order);
             }
             Check::Barrier { waits: stays } => {
                 let [id, threads] = [event.take::<u32>()[first], event.take::<u32>()[first]];
                 waits.leave(&event);
-                barriers.arrive(&event, Some(id), threads, stays, order);
+                barriers.arrive(&event.copied(), Some(id), threads, stays, order);
             }
-            Check::Released => barriers.release(&event, order, out),
-            Check::Fork => barriers.fork(&event),
+            Check::Released => barriers.release(&event.copied(), order, out),
+            Check::Fork => barriers.fork(&event.copied()),
             Check::WarpSync { bare } => {
                 waits.leave(&event);
-                masks.sync(event, bare, order, out);
+                masks.sync(event.copied(), bare, order, out);
             }
             Check::Undefined if event.flags != 0 && !out.launch.is_library(event.probe) => {
                 let origin = event.take::<u32>()[event.flags.trailing_zeros() as usize];
@@ -118,18 +125,18 @@ impl Checks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn access(&mut self, access: &CheckedAccess, mut event: Event) {
         let Checks { out, order, shared, global, waits, .. } = self;
         let first = event.lanes.trailing_zeros() as usize;
         let mut in_shared = 0;
         if access.space == Space::Shared {
-            let addresses: &[u32; LANES] = event.take();
+            let addresses: &[u32; LANES] = &event.take();
             in_shared = event.lanes;
             waits.access(access, &event, SHARED_WINDOW + u64::from(addresses[first]), out);
             shared.access(access, event, addresses, order, out);
         } else {
-            let addresses: &[u64; LANES] = event.take();
+            let addresses: &[u64; LANES] = &event.take();
             waits.access(access, &event, addresses[first], out);
             if access.space == Space::Generic {
                 let is_shared = |&lane: &usize| addresses[lane].wrapping_sub(SHARED_WINDOW) < WINDOW_SIZE;

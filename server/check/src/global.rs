@@ -38,6 +38,7 @@ impl Global {
         }
     }
 
+    #[inline(always)]
     pub fn access(&mut self, access: &CheckedAccess, event: &Event, addresses: &[u64; LANES], out: &mut Reporter) {
         if self.recent.len() <= event.probe as usize {
             self.recent.resize_with(event.probe as usize + 1, Stretch::default);
@@ -82,11 +83,13 @@ fn one_lane(access: &CheckedAccess, actor: Actor, address: u64, shadow: &Shadow,
 }
 
 /// These two have no branches, so that they become vector code.
+#[inline(always)]
 fn all_within(addresses: &[u64; LANES], range: &Range<u64>) -> bool {
     let last = range.end.wrapping_sub(1);
     addresses.iter().fold(0, |signs, &at| signs | at | at.wrapping_sub(range.start) | last.wrapping_sub(at)) >> 63 == 0
 }
 
+#[inline(always)]
 fn is_row(addresses: &[u64; LANES], bytes: u64) -> bool {
     let steps = addresses.iter().zip(&addresses[1..]).map(|(a, b)| b.wrapping_sub(*a));
     steps.fold(0, |odd, step| odd | (step ^ bytes)) == 0

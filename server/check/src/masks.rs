@@ -34,7 +34,7 @@ impl Masks {
 
     pub fn sync(&mut self, mut event: Event, bare: bool, order: &mut Order, out: &mut Reporter) {
         self.pass(&event, out);
-        let (masks, actor): (&[u32; LANES], _) = (event.take(), Actor::of(&event));
+        let (masks, actor): ([u32; LANES], _) = (event.take(), Actor::of(&event));
         let mut rest = event.lanes;
         while rest != 0 {
             let mask = masks[rest.trailing_zeros() as usize];

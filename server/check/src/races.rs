@@ -64,6 +64,7 @@ impl Shared {
     }
 
     /// `event` has only the hash of a write left to take.
+    #[inline(always)]
     pub fn access(
         &mut self,
         access: &CheckedAccess,
@@ -82,16 +83,19 @@ impl Shared {
         let (shift, start, floor) = (self.shift, order.start, order.floor);
         match access.kind {
             AccessKind::Read if access.needed == 0 => {}
-            AccessKind::Read => {
-                runs(addresses, active, |address, lanes| match self.cells.get_mut((address >> shift) as usize) {
+            AccessKind::Read => runs(
+                addresses,
+                active,
+                #[inline(always)]
+                |address, lanes| match self.cells.get_mut((address >> shift) as usize) {
                     Some(cell) if simple && (start..floor).contains(&cell.write.time) => {
                         remember(&mut cell.reads, touch(lanes), floor);
                     }
                     _ => self.read(&mut visit, address, touch(lanes)),
-                })
-            }
+                },
+            ),
             AccessKind::Write if !is_flag => {
-                let data: &[u32; LANES] = event.take();
+                let data: [u32; LANES] = event.take();
                 for lane in lanes_of(active.into()) {
                     let own = touch(1 << lane);
                     let is_free = |cell: &&mut Cell| {

@@ -123,7 +123,7 @@ impl Waits {
     }
 
     /// `address` is the first lane's, and generic.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, access: &CheckedAccess, event: &Event, address: u64, out: &mut Reporter) {
         self.progressed |= !access.waiting || access.kind == AccessKind::Write;
         let Some(spin) = &mut self.spins[event.warp as usize] else { return };

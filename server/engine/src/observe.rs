@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use simgpu_abi::{Observer, Probes};
-use simgpu_model::timing::Pacing;
-use simgpu_model::{Counting, Setting};
+use simgpu_model::{Modelling, Setting};
 use simgpu_proto::v1::{DeviceProperties, Kernel, KernelProfile, LaunchRequest, Observe, notice};
 use simgpu_proto::{dims, launch};
 
@@ -50,41 +49,38 @@ impl Subject {
 /// An observed launch that has started.
 pub struct Observation {
     subject: Box<Subject>,
-    counting: Option<Arc<Counting>>,
-    pacing: Option<Arc<Pacing>>,
+    /// If the session's time is modelled, as a profiled one's is.
+    modelling: Option<Arc<Modelling>>,
 }
 
 impl Observation {
     pub fn start(subject: Box<Subject>, probes: &Arc<Probes>) -> Observation {
-        let counting = subject.observe.counts().then(|| Counting::new(probes.clone(), subject.setting));
-        let pace = |booking: &Booking| Pacing::new(booking.machine, probes.clone(), subject.setting, booking.epoch());
-        let pacing = subject.booking.as_ref().map(pace);
-        Observation { subject, counting, pacing }
+        let model =
+            |booking: &Booking| Modelling::new(booking.machine, probes.clone(), subject.setting, booking.epoch());
+        Observation { modelling: subject.booking.as_ref().map(model), subject }
     }
 
     pub fn observers(&self) -> Vec<Arc<dyn Observer>> {
-        let pacing = self.pacing.iter().map(|pacing| pacing.clone() as _);
-        self.counting.iter().map(|counting| counting.clone() as _).chain(pacing).collect()
+        self.modelling.iter().map(|modelling| modelling.clone() as _).collect()
     }
 
     /// Whether its results must be the same whatever the number of workers.
     pub fn must_repeat(&self) -> bool {
-        self.counting.is_some()
+        self.modelling.is_some()
     }
 
     /// Called once no worker is in the launch, and before its stream goes on.
     pub fn finish(&self, succeeded: bool, outbox: &Outbox) {
-        let Some(counting) = self.counting.as_ref().filter(|_| succeeded) else { return };
-        let counts = counting.finish();
-        let estimate = self.pacing.as_ref().map(|pacing| pacing.finish(&counts));
+        let (Some(modelling), Some(booking), true) = (&self.modelling, &self.subject.booking, succeeded) else {
+            return;
+        };
+        let (counts, estimate) = modelling.finish();
         if self.subject.observe.records() {
             let KernelProfile { device, ref name, block, registers, shared_bytes, .. } = self.subject.heading;
-            let (name, time) = (name.clone(), estimate.as_ref().map(|estimate| estimate.time.clone()));
+            let (name, time) = (name.clone(), Some(estimate.time.clone()));
             let profile = KernelProfile { device, name, block, registers, shared_bytes, time, ..counts.profile() };
             outbox.notify(notice::Kind::KernelProfile(profile.into()));
         }
-        if let Some((booking, estimate)) = self.subject.booking.as_ref().zip(estimate) {
-            booking.fill(&estimate);
-        }
+        booking.fill(&estimate);
     }
 }

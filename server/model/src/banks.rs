@@ -1,8 +1,10 @@
 //! How many passes through the banks a warp's access to shared memory takes.
 
-use simgpu_abi::AccessKind;
+use simgpu_abi::{AccessKind, Event, Stepped};
 
 use crate::{Banks, LANES, Request};
+
+const TURN_BYTES: u8 = 128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Passes {
@@ -35,11 +37,32 @@ pub fn passes(banks: Banks, kind: AccessKind, request: Request) -> Passes {
     Passes { all, conflicts: all - least, repeats: if kind == AccessKind::Atomic { request.repeats().1 } else { 1 } }
 }
 
-/// The same for the usual request, which lies within one turn of the banks from its first lane and so has no conflict.
+/// Whether it is the usual request, which lies within one turn of the banks from its first lane.
 #[inline(always)]
-pub fn passes_if_compact(banks: Banks, addresses: &[u32; LANES], lanes: u32, size: u32) -> Option<Passes> {
+pub fn is_compact(mut event: Event) -> bool {
+    match event.stepped() {
+        Some(addresses) => steps_are_compact(addresses),
+        None => lanes_are_compact(&event.take(), event.lanes),
+    }
+}
+
+#[inline(always)]
+fn lanes_are_compact(addresses: &[u32; LANES], lanes: u32) -> bool {
     let first = addresses[lanes.trailing_zeros() as usize % LANES] & !3;
     let distance = |lane: usize| if lanes & 1 << lane != 0 { addresses[lane].wrapping_sub(first) } else { 0 };
+    (0..LANES).map(distance).fold(0, |any, distance| any | distance) < TURN_BYTES.into()
+}
+
+#[inline(always)]
+fn steps_are_compact(Stepped { starts, step }: Stepped) -> bool {
+    let travel = step.wrapping_mul(u64::from(Stepped::RUN_LANES - 1));
+    let distances = starts.map(|start| start.wrapping_sub(starts[0] & !3));
+    distances.into_iter().fold(step, |any, start| any | start | start.wrapping_add(travel)) < TURN_BYTES.into()
+}
+
+/// What [`passes`] gives for such a request, which has no conflict.
+#[inline(always)]
+pub fn passes_if_compact(banks: Banks, lanes: u32, size: u32) -> Option<Passes> {
     let groups =
         |width: u32| (0..32 / width).filter(|group| lanes >> (group * width) << (32 - width) != 0).count() as u32;
     let all = match (banks, size) {
@@ -50,11 +73,7 @@ pub fn passes_if_compact(banks: Banks, addresses: &[u32; LANES], lanes: u32, siz
         (_, 16) => groups(8),
         _ => return None,
     };
-    ((0..LANES).map(distance).fold(0, |any, distance| any | distance) < 128).then_some(Passes {
-        all,
-        conflicts: 0,
-        repeats: 1,
-    })
+    Some(Passes { all, conflicts: 0, repeats: 1 })
 }
 
 /// The most rows that are wanted of one bank.
@@ -66,6 +85,18 @@ fn busiest(group: Request, banks: Banks) -> u32 {
     };
     let bank = |address: u64| (address >> word_shift) % 32;
     let mut rows = [0u8; 32];
+    // Rows that are within 64 of one another each have a bit. An array of 8 KB always fits.
+    let (mut wanted, mut lowest, mut highest) = ([0u64; 32], u64::MAX, 0);
+    for (_, address) in group.active() {
+        let (bank, row) = (bank(address) as usize, address >> row_shift);
+        rows[bank] += u8::from(wanted[bank] >> (row % 64) & 1 == 0);
+        wanted[bank] |= 1 << (row % 64);
+        (lowest, highest) = (lowest.min(row), highest.max(row));
+    }
+    if highest - lowest < 64 {
+        return rows.into_iter().fold(0, u8::max).into();
+    }
+    rows.fill(0);
     let cells = group.distinct(|address| (address >> row_shift) << 5 | bank(address));
     cells.active().for_each(|(_, address)| rows[bank(address) as usize] += 1);
     rows.into_iter().max().unwrap_or(0).into()
@@ -105,6 +136,7 @@ mod tests {
             assert_eq!(strided(Banks::Sixteen, 4, stride), 2 * gcd(stride, 16));
             assert_eq!(strided(Banks::Fermi, 4, stride), gcd(stride, 32));
         }
+        assert_eq!([2048, 2049].map(|stride| strided(Banks::Fermi, 4, stride)), [32, 1]);
         let kepler = Banks::Kepler { wide: false };
         assert_eq!([1, 2, 32, 33].map(|stride| strided(kepler, 4, stride)), [1, 1, 16, 1]);
     }
@@ -121,7 +153,11 @@ mod tests {
             let addresses =
                 std::array::from_fn(|lane| size * (random(3, 99) + lane as u32 * random(4, 3) / (1 + random(5, 8))));
             let request = Request { addresses: &addresses.map(u64::from), lanes, size };
-            if let Some(quick) = passes_if_compact(banks, &addresses, lanes, size) {
+            let starts = [0, 8, 16, 24].map(|lane| addresses[lane].into());
+            let stepped = Stepped { starts, step: (size * random(6, 3)).into() };
+            assert!(!steps_are_compact(stepped) || lanes_are_compact(&stepped.lanes(), u32::MAX), "{starts:?}");
+            if let Some(quick) = passes_if_compact(banks, lanes, size).filter(|_| lanes_are_compact(&addresses, lanes))
+            {
                 assert_eq!(quick, passes(banks, AccessKind::Read, request), "{banks:?} {lanes:x} {addresses:?}");
                 compact += 1;
             }

@@ -4,7 +4,7 @@ use simgpu_abi::lanes_of;
 
 use crate::{Coalescing, LANES, LINE_BYTES, Request, SECTOR_BYTES};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Coalesced {
     pub requested_bytes: u32,
     pub transactions: u32,
@@ -29,19 +29,50 @@ impl Coalesced {
 }
 
 pub fn coalesce(rule: Coalescing, request: Request) -> Coalesced {
+    if rule == Coalescing::Lines
+        && request.size <= 4
+        && let Some(found) = ascending(request)
+    {
+        return found;
+    }
+    in_any_order(rule, request)
+}
+
+/// The short cut for words at rising addresses, as when each thread walks along a row of its own.
+fn ascending(request: Request) -> Option<Coalesced> {
+    let mut found = Coalesced { repeats: 1, ..Coalesced::default() };
+    let (mut before, mut used) = (0, 0);
+    for (_, address) in request.active() {
+        if address <= before {
+            return None;
+        }
+        let (line, sector) = (address / LINE_BYTES, address / SECTOR_BYTES);
+        let is_new = found.line_count == 0 || line != before / LINE_BYTES;
+        found.sectors += u32::from(is_new || sector != before / SECTOR_BYTES);
+        found.line_count += u32::from(is_new);
+        used = if is_new { 0 } else { used } | 1 << (sector % 4);
+        found.lines[(found.line_count as usize - 1) % LANES] = line << 4 | used;
+        before = address;
+    }
+    (found.transactions, found.requested_bytes) = (found.line_count, request.size * request.lanes.count_ones());
+    Some(found)
+}
+
+fn in_any_order(rule: Coalescing, request: Request) -> Coalesced {
     let mut found = Coalesced::default();
     // Later cards make a request for each line's worth of lanes.
     let width = if rule == Coalescing::Lines { (LINE_BYTES as u32 / request.size).min(32) } else { 16 };
     for group in request.groups(width) {
-        let (distinct, repeats) = group.repeats();
-        found.requested_bytes += distinct * request.size;
-        found.repeats = found.repeats.max(repeats);
         let (mut transactions, mut sectors) = (0, 0);
         for (address, used) in pieces(group, LINE_BYTES) {
             found.lines[found.line_count as usize] = (address / LINE_BYTES) << 4 | u64::from(used);
             found.line_count += 1;
             (transactions, sectors) = (transactions + 1, sectors + used.count_ones());
         }
+        // Lanes in different sectors have different addresses.
+        let (distinct, repeats) = if sectors == group.lanes.count_ones() { (sectors, 1) } else { group.repeats() };
+        found.requested_bytes += distinct * request.size;
+        found.repeats = found.repeats.max(repeats);
         let (transactions, sectors) = match rule {
             Coalescing::InOrder => in_order(group),
             Coalescing::Segments => segments(group),
@@ -103,6 +134,15 @@ fn words_coalesce_by_each_generations_rule() {
             (found.transactions, found.sectors * 32)
         });
         assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn the_short_cut_agrees_with_the_rule() {
+    for (stride, lanes) in (1..200).flat_map(|stride| [u32::MAX, 0x0ff0_1234, 0x80].map(|lanes| (stride, lanes))) {
+        let addresses = &std::array::from_fn(|lane| 4000 + 4 * (lane as u64 * stride + lane as u64 / 3));
+        let request = Request { addresses, lanes, size: 4 };
+        assert_eq!(ascending(request), Some(in_any_order(Coalescing::Lines, request)), "{stride} {lanes:x}");
     }
 }
 

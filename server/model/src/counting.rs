@@ -2,15 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use simgpu_abi::{Dim3, Observer, ProbeKind, Probes, Watcher, Work};
+use simgpu_abi::{AccessKind, Dim3, ProbeKind, Probes, Route, Space, Work};
 use simgpu_proto::launch::volume;
 use simgpu_proto::v1::{DeviceProperties, Occupancy};
 
-use crate::polls::counting_polls_once;
 use crate::replay::{Path, bursts, replay};
 use crate::sample::Sample;
-use crate::tally::Tally;
-use crate::{Executed, LINE_BYTES, Rules};
+use crate::{Executed, FirstCache, LINE_BYTES, Rules};
 
 /// The sample is long enough to fill L2 this many times, and has at least this many requests for each place for a warp.
 const L2_FILLS: usize = 4;
@@ -41,11 +39,33 @@ impl Setting {
     }
 }
 
-/// The observer.
+/// What a probe's events mean for the counts.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// It is the checker's.
+    None,
+    Run,
+    Enabled,
+    Access(Access),
+}
+
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub space: Space,
+    pub size: u32,
+    pub is_constant: bool,
+    /// In global memory it goes through an L1 that fetches whole lines.
+    pub whole_lines: bool,
+}
+
+/// What a launch's blocks share while they are counted.
 pub struct Counting {
     pub(crate) probes: Arc<Probes>,
     pub(crate) setting: Setting,
     pub(crate) sample: Sample,
+    /// By probe.
+    pub(crate) roles: Vec<Role>,
     /// By probe, for those of accesses.
     paths: Vec<Option<Path>>,
     seen: Mutex<Vec<Executed>>,
@@ -64,7 +84,7 @@ pub struct Counts {
 }
 
 impl Counting {
-    pub fn new(probes: Arc<Probes>, setting: Setting) -> Arc<Counting> {
+    pub fn new(probes: Arc<Probes>, setting: Setting) -> Counting {
         let bursts = bursts(&probes);
         let path = |kind: &ProbeKind| {
             let &ProbeKind::Access { instruction, kind, .. } = kind else { return None };
@@ -75,11 +95,25 @@ impl Counting {
                 burst: bursts[instruction as usize],
             })
         };
+        let role = |kind: &ProbeKind| match *kind {
+            ProbeKind::Run(_) => Role::Run,
+            ProbeKind::Enabled(_) => Role::Enabled,
+            ProbeKind::Check(_) => Role::None,
+            ProbeKind::Access { instruction, kind: access, space, size } => Role::Access(Access {
+                kind: access,
+                space,
+                size,
+                is_constant: probes.instructions[instruction as usize].class.work == Work::Load(Route::Constant),
+                whole_lines: setting.rules.fills_lines()
+                    && path(kind).is_some_and(|path| path.first == Some(FirstCache::L1)),
+            }),
+        };
         let most_warps = (setting.occupancy.max_warps * setting.multiprocessors) as usize;
         let budget =
             (L2_FILLS * setting.rules.l2_bytes as usize / LINE_BYTES as usize).max(LEAST_PER_WARP * most_warps);
         let wave = setting.resident_blocks().min(volume(setting.grid)) * u64::from(setting.warps_per_block);
-        Arc::new(Counting {
+        Counting {
+            roles: probes.all.iter().map(|probe| role(&probe.kind)).collect(),
             paths: probes.all.iter().map(|probe| path(&probe.kind)).collect(),
             seen: Mutex::new(vec![Executed::default(); probes.all.len()]),
             sample: Sample::new(
@@ -89,11 +123,10 @@ impl Counting {
             ),
             probes,
             setting,
-        })
+        }
     }
 
-    #[inline]
-    pub(crate) fn path(&self, probe: u32) -> Path {
+    fn path(&self, probe: u32) -> Path {
         self.paths[probe as usize].expect("the probe is of an access")
     }
 
@@ -142,11 +175,5 @@ impl Counting {
         let traced = (cache_sample * volume(self.setting.grid) as f64 / traces.len().max(1) as f64).min(1.0);
         let camping = 1.0 + traced * (replayed.camping - 1.0);
         Counts { probes: self.probes.clone(), setting: self.setting, executed, cache_sample, camping }
-    }
-}
-
-impl Observer for Counting {
-    fn watcher(self: Arc<Self>, local_bytes: u32) -> Box<dyn Watcher> {
-        counting_polls_once(self.probes.clone(), Tally::new(self, local_bytes))
     }
 }

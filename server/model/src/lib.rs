@@ -15,11 +15,13 @@ mod rules;
 mod sample;
 mod tally;
 pub mod timing;
+mod watch;
 
-pub use counting::{Counting, Counts, Setting};
+pub use counting::{Counts, Setting};
 pub use replay::Traffic;
 pub use rules::{Banks, Coalescing, FirstCache, Rules};
 pub use tally::{Executed, Issued, Requests};
+pub use watch::Modelling;
 
 /// The size of a cache line, which is filled by sectors.
 pub const LINE_BYTES: u64 = 128;

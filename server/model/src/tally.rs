@@ -1,20 +1,13 @@
 //! Counts the events of one block after another.
 
-#![allow(unsafe_code)]
+use simgpu_abi::{AccessKind, Dim3, Event, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, Space, WINDOW_SIZE, lanes_of};
 
-use std::sync::Arc;
-
-use simgpu_abi::{
-    AccessKind, Dim3, Event, Events, LOCAL_WINDOW, PARAM_WINDOW, ProbeKind, Route, SHARED_WINDOW, Space, WINDOW_SIZE,
-    Watcher, Work, lanes_of,
-};
-
-use crate::banks::{Passes, passes, passes_if_compact};
+use crate::banks::{Passes, is_compact, passes, passes_if_compact};
 use crate::coalesce::{Coalesced, coalesce};
+use crate::counting::{Access, Counting};
 use crate::memo::Memo;
-use crate::rules::FirstCache;
 use crate::sample::{Trace, WarpTrace};
-use crate::{Counting, LANES, LINE_BYTES, Traffic};
+use crate::{LANES, LINE_BYTES, Traffic};
 
 /// How often some instructions were issued.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,6 +33,17 @@ pub struct Requests {
     pub repeats: u64,
     /// Only its `sectors` are known until the launch has ended.
     pub traffic: Traffic,
+}
+
+impl Requests {
+    #[inline(always)]
+    fn add_passes(&mut self, cost: &Passes, bytes: u32) {
+        self.count += 1;
+        self.transactions += u64::from(cost.all);
+        self.requested_bytes += u64::from(bytes);
+        self.conflicts += u64::from(cost.conflicts);
+        self.repeats += u64::from(cost.repeats - 1);
+    }
 }
 
 /// What an instruction did, or what a probe saw.
@@ -71,12 +75,8 @@ impl Executed {
 }
 
 pub struct Tally {
-    launch: Arc<Counting>,
-    state: State,
-}
-
-struct State {
-    seen: Vec<Executed>,
+    /// By probe.
+    pub seen: Vec<Executed>,
     lines: Memo<Coalesced>,
     banks: Memo<Passes>,
     local_bytes: u32,
@@ -86,78 +86,49 @@ struct State {
 }
 
 impl Tally {
-    pub fn new(launch: Arc<Counting>, local_bytes: u32) -> Tally {
+    pub fn new(launch: &Counting, local_bytes: u32) -> Tally {
         let seen = vec![Executed::default(); launch.probes.all.len()];
-        let state = State { seen, lines: Memo::new(), banks: Memo::new(), local_bytes, block: 0, trace: Vec::new() };
-        Tally { launch, state }
+        Tally { seen, lines: Memo::default(), banks: Memo::default(), local_bytes, block: 0, trace: Vec::new() }
     }
-}
 
-impl Watcher for Tally {
-    fn begin(&mut self, block: Dim3) {
-        let (setting, state) = (&self.launch.setting, &mut self.state);
-        let ([x, y, z], [width, height, _]) = (block.map(u64::from), setting.grid.map(u64::from));
-        state.block = x + width * (y + height * z);
-        if self.launch.sample.wants(state.block) {
-            state.trace = vec![WarpTrace::default(); setting.warps_per_block as usize];
+    pub fn begin(&mut self, launch: &Counting, block: Dim3) {
+        let ([x, y, z], [width, height, _]) = (block.map(u64::from), launch.setting.grid.map(u64::from));
+        self.block = x + width * (y + height * z);
+        if launch.sample.wants(self.block) {
+            self.trace = vec![WarpTrace::default(); launch.setting.warps_per_block as usize];
         }
     }
 
-    fn events(&mut self, events: Events) {
-        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-        fn count(state: &mut State, launch: &Counting, events: Events) {
-            for event in events {
-                state.count(launch, event);
-            }
-        }
-        // SAFETY: the code that made these events needs AVX2, and every CPU with that has the rest.
-        unsafe { count(&mut self.state, &self.launch, events) }
-    }
-
-    fn end(&mut self, complete: bool) {
-        let trace = std::mem::take(&mut self.state.trace);
+    pub fn end(&mut self, launch: &Counting, complete: bool) {
+        let trace = std::mem::take(&mut self.trace);
         if complete && !trace.is_empty() {
-            self.launch.sample.add(self.state.block, trace);
+            launch.sample.add(self.block, trace);
         }
     }
-}
 
-impl Drop for Tally {
-    fn drop(&mut self) {
-        self.launch.add(&self.state.seen);
-    }
-}
-
-impl State {
     #[inline(always)]
-    fn count(&mut self, launch: &Counting, mut event: Event) {
-        match launch.probes.all[event.probe as usize].kind {
-            ProbeKind::Run(_) | ProbeKind::Enabled(_) => {
-                let issued = &mut self.seen[event.probe as usize].issued;
-                issued.warps += 1;
-                issued.threads += u64::from(event.lanes.count_ones());
-                issued.divergent += u64::from(event.flags != 0 && event.flags != event.lanes);
-            }
-            ProbeKind::Check(_) => {}
-            ProbeKind::Access { instruction, space, size, .. } => {
-                let work = launch.probes.instructions[instruction as usize].class.work;
-                match space {
-                    Space::Shared => self.shared(launch, event, event.take(), size),
-                    Space::Global if work != Work::Load(Route::Constant) => {
-                        self.global(launch, event, event.take(), size)
-                    }
-                    Space::Global => self.constant(event, event.take()),
-                    Space::Param => self.constant(event, &event.take::<u32>().map(u64::from)),
-                    Space::Local => self.local(launch, event, event.take(), size),
-                    Space::Generic => self.generic(launch, event, event.take(), size),
-                }
-            }
+    pub fn issue(&mut self, event: &Event) {
+        let issued = &mut self.seen[event.probe as usize].issued;
+        issued.warps += 1;
+        issued.threads += u64::from(event.lanes.count_ones());
+        issued.divergent += u64::from(event.flags != 0 && event.flags != event.lanes);
+    }
+
+    #[inline(always)]
+    pub fn access(&mut self, launch: &Counting, mut event: Event, access: Access) {
+        match access.space {
+            Space::Shared => self.shared(launch, event, access),
+            Space::Global if access.is_constant => self.constant::<u64>(event),
+            Space::Global => self.global(launch, event, access),
+            Space::Param => self.constant::<u32>(event),
+            Space::Local => self.local(launch, event.copied(), &event.take(), access.size),
+            Space::Generic => self.generic(launch, event.copied(), access),
         }
     }
 
     /// Splits the lanes by the windows that they point into.
-    #[inline(always)]
-    fn generic(&mut self, launch: &Counting, event: Event, addresses: &[u64; LANES], size: u32) {
+    fn generic(&mut self, launch: &Counting, event: Event, access: Access) {
+        let addresses: [u64; LANES] = { event }.take();
         let within = |window: u64| {
             let inside = |lane: usize| u32::from(addresses[lane].wrapping_sub(window) < WINDOW_SIZE) << lane;
             event.among((0..LANES).map(inside).fold(0, |lanes, lane| lanes | lane))
@@ -165,42 +136,43 @@ impl State {
         let [shared, local, params] = [SHARED_WINDOW, LOCAL_WINDOW, PARAM_WINDOW].map(within);
         let global = event.among(!(shared.lanes | local.lanes | params.lanes));
         if global.lanes != 0 {
-            self.global(launch, global, addresses, size);
+            self.global(launch, global, access);
         }
         if shared.lanes != 0 {
-            self.shared(launch, shared, &addresses.map(|address| address as u32), size);
+            let (banks, size) = (launch.setting.rules.banks, access.size);
+            let offsets = addresses.map(|address| address as u32);
+            let cost = self
+                .banks
+                .of_lanes(&offsets, (shared.lanes, size, access.kind as u8), |all| passes(banks, access.kind, all));
+            self.seen[event.probe as usize].shared.add_passes(cost.1, size * shared.lanes.count_ones());
         }
         if local.lanes != 0 {
             // There, each thread's bytes follow those of the one before.
             let local_bytes = self.local_bytes.max(1);
-            self.local(launch, local, &addresses.map(|address| address as u32 % local_bytes), size);
+            self.local(launch, local, &addresses.map(|address| address as u32 % local_bytes), access.size);
         }
         if params.lanes != 0 {
-            self.constant(params, addresses);
+            self.constant::<u64>(params);
         }
     }
 
     #[inline(always)]
-    fn shared(&mut self, launch: &Counting, event: Event, addresses: &[u32; LANES], size: u32) {
-        let (banks, kind) = (launch.setting.rules.banks, launch.path(event.probe).kind);
-        let compact = passes_if_compact(banks, addresses, event.lanes, size).filter(|_| kind != AccessKind::Atomic);
-        let cost = match compact {
-            Some(cost) => cost,
-            None => *self.banks.get(addresses, (event.lanes, size, kind as u8), |all| passes(banks, kind, all)).1,
-        };
-        let requests = &mut self.seen[event.probe as usize].shared;
-        requests.count += 1;
-        requests.transactions += u64::from(cost.all);
-        requests.requested_bytes += u64::from(size * event.lanes.count_ones());
-        requests.conflicts += u64::from(cost.conflicts);
-        requests.repeats += u64::from(cost.repeats - 1);
+    fn shared(&mut self, launch: &Counting, event: Event, Access { kind, size, .. }: Access) {
+        let (banks, requests) = (launch.setting.rules.banks, &mut self.seen[event.probe as usize].shared);
+        let bytes = size * event.lanes.count_ones();
+        if kind != AccessKind::Atomic
+            && is_compact(event)
+            && let Some(cost) = passes_if_compact(banks, event.lanes, size)
+        {
+            return requests.add_passes(&cost, bytes);
+        }
+        requests.add_passes(self.banks.get::<u32>(event, size, kind as u8, |all| passes(banks, kind, all)).1, bytes);
     }
 
     #[inline(always)]
-    fn global(&mut self, launch: &Counting, event: Event, addresses: &[u64; LANES], size: u32) {
-        let rules = &launch.setting.rules;
-        let (origin, cost) = self.lines.get(addresses, (event.lanes, size, 0), |all| coalesce(rules.coalescing, all));
-        let whole_lines = rules.fills_lines() && launch.path(event.probe).first == Some(FirstCache::L1);
+    fn global(&mut self, launch: &Counting, event: Event, Access { size, whole_lines, .. }: Access) {
+        let (origin, cost) =
+            self.lines.get::<u64>(event, size, 0, |all| coalesce(launch.setting.rules.coalescing, all));
         let requests = &mut self.seen[event.probe as usize].global;
         requests.count += 1;
         requests.transactions += u64::from(cost.transactions);
@@ -240,8 +212,9 @@ impl State {
 
     /// The constant cache serves one address at a time.
     #[inline(always)]
-    fn constant(&mut self, event: Event, addresses: &[u64; LANES]) {
-        let (_, cost) = self.lines.get(addresses, (event.lanes, 1, 1), |all| Coalesced::of_constants(all.repeats().0));
+    fn constant<A: simgpu_abi::Word>(&mut self, event: Event) {
+        let (_, cost) =
+            self.lines.get::<A>(event, 1, size_of::<A>() as u8, |all| Coalesced::of_constants(all.repeats().0));
         let requests = &mut self.seen[event.probe as usize].constant;
         requests.count += 1;
         requests.transactions += u64::from(cost.transactions);

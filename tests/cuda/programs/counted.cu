@@ -20,6 +20,13 @@ extern "C" __global__ void narrow(float *data) {
     data[threadIdx.y * 20 + threadIdx.x] = 1;
 }
 
+// The index of the first lane, which sits out, wraps. The others read again what the warp has just read.
+extern "C" __global__ void wrapping(const volatile float *in, float *out) {
+    float value = in[threadIdx.x];
+    if (threadIdx.x > 0) value += in[threadIdx.x - 1];
+    out[threadIdx.x] = value;
+}
+
 // One block reads 32 KB four times over.
 #define REREAD(name)                                                        \
     extern "C" __global__ void name(float *data, int words) {               \
@@ -109,6 +116,7 @@ int main(int argc, char **) {
     if (argc > 1) return in_parts(data);
     uneven<<<1, 32>>>(data);
     narrow<<<1, dim3(20, 8)>>>(data);
+    wrapping<<<1, 32>>>(data, more);
     cudaFuncSetCacheConfig(large_l1, cudaFuncCachePreferL1);
     small_l1<<<1, 256>>>(data, 8192);
     large_l1<<<1, 256>>>(data, 8192);

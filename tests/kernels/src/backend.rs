@@ -8,9 +8,12 @@ use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use simgpu_abi::{Dim3, Effort, Fault, Isa, KernelSpec, LaunchConfig, Tuning, Watch};
+use simgpu_cards::Card;
 use simgpu_engine::simt::{Grid, Kernel, Progress};
 use simgpu_ir::Module;
-use simgpu_model::{Banks, Coalescing, Counting, Rules, Setting};
+use simgpu_model::timing::Machine;
+use simgpu_model::{Modelling, Setting};
+use simgpu_proto::v1::DeviceProperties;
 
 use crate::Result;
 use crate::host::TestHost;
@@ -98,21 +101,20 @@ const COUNTED: Tuning = Tuning {
 };
 
 /// A GF100 with four multiprocessors.
-fn counting(kernel: &Kernel, launch: &Launch) -> Arc<Counting> {
-    let (coalescing, banks) = (Coalescing::Lines, Banks::Fermi);
-    let rules = Rules {
-        capability: 20,
-        coalescing,
-        banks,
-        l1_bytes: 16 << 10,
-        texture_bytes: 12 << 10,
-        l2_bytes: 64 << 10,
-        partitions: 6,
+fn counting(kernel: &Kernel, launch: &Launch) -> Arc<Modelling> {
+    let card = DeviceProperties {
+        compute_major: 2,
+        multiprocessors: 4,
+        cores_per_multiprocessor: 32,
+        clock_khz: 1_400_000,
+        memory_clock_khz: 1_850_000,
+        memory_bus_bits: 384,
+        l2_cache_bytes: 64 << 10,
+        ..DeviceProperties::default()
     };
-    let warps_per_block = launch.block.iter().product::<u32>().div_ceil(simgpu_abi::WARP);
-    let setting =
-        Setting { rules, multiprocessors: 4, occupancy: Default::default(), grid: launch.grid, warps_per_block };
-    Counting::new(kernel.probes().clone(), setting)
+    let machine = Machine::new(&card, Card::built_in("gf100").unwrap().timing);
+    let setting = Setting::new(&card, Default::default(), false, launch.grid, launch.block);
+    Modelling::new(machine, kernel.probes().clone(), setting, 0)
 }
 
 impl Backend {
@@ -202,7 +204,7 @@ impl Loaded {
                 let observers = counting.iter().map(|counting| counting.clone() as _).collect();
                 let fault = finish(&Grid::new(code, config, host.clone(), WORKERS).observed_by(observers), time)?;
                 if let Some(counting) = counting.filter(|_| fault.is_none()) {
-                    let counters = counting.finish().profile().counters.unwrap_or_default();
+                    let counters = counting.finish().0.profile().counters.unwrap_or_default();
                     assert!(counters.not_predicated_off_thread_inst_executed <= counters.thread_inst_executed);
                 }
                 fault

@@ -12,7 +12,7 @@ mod run;
 mod timeline;
 
 pub use kernel::Estimate;
-pub use pace::Pacing;
+pub(crate) use pace::{Pacer, Pacing};
 use simgpu_abi::Timing;
 use simgpu_proto::v1::DeviceProperties;
 pub use timeline::{Activity, Placed, Route, Timeline};

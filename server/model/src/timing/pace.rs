@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use simgpu_abi::{Dim3, Events, Observer, ProbeKind, Probes, Watcher, Work};
+use simgpu_abi::{Event, ProbeKind, Probes, Work};
 use simgpu_proto::launch::volume;
 
 use super::Machine;
@@ -11,9 +11,8 @@ use super::cost::{costs, ideal};
 use super::probe::Prober;
 use super::run::Scheduler;
 use crate::Setting;
-use crate::polls::counting_polls_once;
 
-/// The observer.
+/// What a launch's blocks share while they are followed.
 pub struct Pacing {
     pub(super) machine: Machine,
     pub(super) probes: Arc<Probes>,
@@ -21,13 +20,13 @@ pub struct Pacing {
     /// What the clock reads as a block starts.
     epoch: u64,
     /// By probe.
-    steps: Vec<Option<Step>>,
+    steps: Vec<Step>,
     is_load: Vec<bool>,
     totals: Mutex<Totals>,
 }
 
 /// A run of instructions.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Step {
     path: Path,
     /// What it takes at the least when all the warps of the multiprocessor do it.
@@ -73,7 +72,7 @@ impl Totals {
 }
 
 impl Pacing {
-    pub fn new(machine: Machine, probes: Arc<Probes>, setting: Setting, epoch: u64) -> Arc<Pacing> {
+    pub fn new(machine: Machine, probes: Arc<Probes>, setting: Setting, epoch: u64) -> Pacing {
         let costs = costs(&machine, &setting.rules, &probes, &ideal(&machine, &probes));
         let scheduler = Scheduler::new(&machine, &probes, &costs);
         let blocks = volume(setting.grid).div_ceil(setting.multiprocessors.into()).min(setting.occupancy.blocks.into());
@@ -89,10 +88,15 @@ impl Pacing {
                 ends_at_barrier: probes.instructions[range.end as usize - 1].class.work == Work::Barrier,
             })
         };
-        let steps = probes.all.iter().map(|probe| step(&probe.kind)).collect();
+        let steps = probes.all.iter().map(|probe| step(&probe.kind).unwrap_or_default()).collect();
         let is_load = |kind: &ProbeKind| matches!(*kind, ProbeKind::Access { instruction, .. } if costs[instruction as usize].is_far);
         let is_load = probes.all.iter().map(|probe| is_load(&probe.kind)).collect();
-        Arc::new(Pacing { machine, probes, setting, epoch, steps, is_load, totals: Mutex::default() })
+        Pacing { machine, probes, setting, epoch, steps, is_load, totals: Mutex::default() }
+    }
+
+    /// Takes in what a pacer has found of all its blocks.
+    pub fn add(&self, pacer: &Pacer) {
+        self.totals().add(&pacer.totals);
     }
 
     pub(super) fn totals(&self) -> std::sync::MutexGuard<'_, Totals> {
@@ -104,18 +108,6 @@ impl Pacing {
     }
 }
 
-impl Observer for Pacing {
-    fn watcher(self: Arc<Self>, _: u32) -> Box<dyn Watcher> {
-        let warps = vec![Warp::default(); self.setting.warps_per_block as usize];
-        let prober = self.probes.reads_clock.then(|| Prober::new(&self));
-        let (own, released, totals) = Default::default();
-        counting_polls_once(
-            self.probes.clone(),
-            Pacer { launch: self, warps, loading: 0, own, released, prober, totals },
-        )
-    }
-}
-
 #[derive(Clone, Copy, Default)]
 struct Warp {
     path: Path,
@@ -123,8 +115,8 @@ struct Warp {
     at_barrier: bool,
 }
 
-struct Pacer {
-    launch: Arc<Pacing>,
+/// Follows one block after another.
+pub struct Pacer {
     warps: Vec<Warp>,
     /// A bit for each that has loaded something in its present run. A predicate may have turned the loads off.
     loading: u32,
@@ -138,69 +130,80 @@ struct Pacer {
 }
 
 impl Pacer {
+    pub fn new(launch: &Pacing) -> Pacer {
+        let warps = vec![Warp::default(); launch.setting.warps_per_block as usize];
+        let prober = launch.probes.reads_clock.then(|| Prober::new(launch));
+        let (own, released, totals) = Default::default();
+        Pacer { warps, loading: 0, own, released, prober, totals }
+    }
+
     /// Brings the warps that are at a barrier up to the last of them.
-    fn release(&mut self) {
-        let waiting = || self.warps.iter().filter(|warp| warp.at_barrier);
-        let length = |path: &Path| self.launch.length(*path);
-        let Some(path) = waiting().map(|warp| warp.path).max_by(|a, b| length(a).total_cmp(&length(b))) else { return };
-        let clock = waiting().map(|warp| warp.clock).fold(0.0, f64::max);
-        for warp in self.warps.iter_mut().filter(|warp| warp.at_barrier) {
-            *warp = Warp { path, clock, at_barrier: false };
+    fn release(&mut self, launch: &Pacing) {
+        let (mut last, mut longest, mut clock) = (Path::default(), f64::NEG_INFINITY, 0.0);
+        for warp in self.warps.iter().filter(|warp| warp.at_barrier) {
+            if launch.length(warp.path) >= longest {
+                (last, longest) = (warp.path, launch.length(warp.path));
+            }
+            clock = warp.clock.max(clock);
         }
-        self.totals.loading_phases += u64::from(path.waits > self.released.waits + 0.5);
-        self.released = path;
+        for warp in self.warps.iter_mut().filter(|warp| warp.at_barrier) {
+            *warp = Warp { path: last, clock, at_barrier: false };
+        }
+        self.totals.loading_phases += u64::from(last.waits > self.released.waits + 0.5);
+        self.released = last;
     }
 
     /// A warp that goes on shows that its barrier is complete.
-    #[inline]
-    fn resume(&mut self, warp: u32) {
+    #[inline(always)]
+    fn resume(&mut self, launch: &Pacing, warp: u32) {
         if self.warps[warp as usize].at_barrier {
             self.totals.barriers += 1;
-            self.release();
+            self.release(launch);
         }
     }
-}
 
-impl Watcher for Pacer {
-    fn begin(&mut self, _: Dim3) {
+    pub fn begin(&mut self) {
         self.warps.fill(Warp::default());
         (self.loading, self.own, self.released) = Default::default();
         self.prober.iter_mut().for_each(Prober::begin);
     }
 
-    fn events(&mut self, events: Events) {
-        for event in events {
-            let Some(Step { mut path, crowded, ends_at_barrier }) = self.launch.steps[event.probe as usize] else {
-                self.loading |= u32::from(self.launch.is_load[event.probe as usize]) << event.warp;
-                self.prober.iter_mut().for_each(|prober| prober.access(&self.launch, event));
-                continue;
-            };
-            self.resume(event.warp);
-            path.waits *= f64::from(self.loading >> event.warp & 1);
-            self.loading &= !(1 << event.warp);
-            let warp = &mut self.warps[event.warp as usize];
-            for sum in [&mut warp.path, &mut self.own] {
-                (sum.cycles, sum.waits) = (sum.cycles + path.cycles, sum.waits + path.waits);
-            }
-            warp.at_barrier = ends_at_barrier;
-            if let Some(prober) = &mut self.prober {
-                warp.clock += crowded.max(path.cycles + prober.take(&self.launch, event.warp, path.waits));
-            }
+    #[inline(always)]
+    pub fn access(&mut self, launch: &Pacing, event: Event) {
+        self.loading |= u32::from(launch.is_load[event.probe as usize]) << event.warp;
+        if let Some(prober) = &mut self.prober {
+            prober.access(launch, event.copied());
         }
     }
 
-    fn clock(&mut self, warp: u32) -> Option<u64> {
-        self.resume(warp);
-        let cycles = self.warps[warp as usize].clock as u64;
-        self.totals.clock = self.totals.clock.max(cycles);
-        Some(self.launch.epoch.wrapping_add(cycles))
+    #[inline(always)]
+    pub fn run(&mut self, launch: &Pacing, event: &Event) {
+        let Step { mut path, crowded, ends_at_barrier } = launch.steps[event.probe as usize];
+        self.resume(launch, event.warp);
+        path.waits *= f64::from(self.loading >> event.warp & 1);
+        self.loading &= !(1 << event.warp);
+        let warp = &mut self.warps[event.warp as usize];
+        for sum in [&mut warp.path, &mut self.own] {
+            (sum.cycles, sum.waits) = (sum.cycles + path.cycles, sum.waits + path.waits);
+        }
+        warp.at_barrier = ends_at_barrier;
+        if let Some(prober) = &mut self.prober {
+            warp.clock += crowded.max(path.cycles + prober.take(launch, event.warp, path.waits));
+        }
     }
 
-    fn end(&mut self, _: bool) {
+    pub fn clock(&mut self, launch: &Pacing, warp: u32) -> u64 {
+        self.resume(launch, warp);
+        let cycles = self.warps[warp as usize].clock as u64;
+        self.totals.clock = self.totals.clock.max(cycles);
+        launch.epoch.wrapping_add(cycles)
+    }
+
+    pub fn end(&mut self, launch: &Pacing) {
         // A block's place is free only when all its warps have ended.
         self.warps.iter_mut().for_each(|warp| warp.at_barrier = true);
-        self.release();
-        let (warps, length) = (self.warps.len() as f64, self.launch.length(self.released) as u64);
+        self.release(launch);
+        let (warps, length) = (self.warps.len() as f64, launch.length(self.released) as u64);
         self.totals.add(&Totals {
             extra_cycles: (self.released.cycles - self.own.cycles / warps).round() as i64,
             extra_waits: (Totals::PARTS * (self.released.waits - self.own.waits / warps)).round() as i64,
@@ -208,11 +211,5 @@ impl Watcher for Pacer {
             longest: length,
             ..Totals::default()
         });
-    }
-}
-
-impl Drop for Pacer {
-    fn drop(&mut self) {
-        self.launch.totals().add(&self.totals);
     }
 }

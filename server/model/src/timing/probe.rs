@@ -60,7 +60,7 @@ impl Prober {
         };
 
         self.used = true;
-        let found = coalesce(rules.coalescing, Request { addresses: event.take(), lanes, size });
+        let found = coalesce(rules.coalescing, Request { addresses: &event.take(), lanes, size });
         let mut slowest = 0.0f64;
         for line in found.lines() {
             let whole = rules.fills_lines() && first == Some(FirstCache::L1);

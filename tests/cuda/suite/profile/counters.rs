@@ -38,6 +38,7 @@ fn each_generation_counts_by_its_own_rules() {
         expect(device, "fetched", &[("tex_cache_sector_queries", 4.0), ("gld_request", 0.0)]);
         expect(device, "wide_banks", &[("flop_count_dp", 64.0), ("flop_count_sp", 0.0)]);
     }
+    expect(kepler, "wrapping", &[("l2_read_transactions", 8.0), ("dram_read_transactions", 4.0)]);
     expect(gt200, "narrow", &[("gst_transactions", 10.0)]);
     expect(fermi, "narrow", &[("gst_transactions", 5.0)]);
     expect(fermi, "assorted", &[("atomic_replay", 3.0), ("tex_cache_sector_queries", 0.0)]);
@@ -71,7 +72,7 @@ fn counts_do_not_depend_on_the_host() {
         devices[0]["kernels"].as_array().unwrap().iter().map(lines).collect::<Vec<_>>()
     };
     let alone = counts(&["--workers", "1"]);
-    assert_eq!(alone.len(), 11);
+    assert_eq!(alone.len(), 12);
     assert_eq!(counts(&["--workers", "7", "--isa", "avx2", "--lanes", "64", "--effort", "quick"]), alone);
 }
 
