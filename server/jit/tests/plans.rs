@@ -8,6 +8,7 @@ use simgpu_ir::{Internal, Op};
 fn planned(block: Dim3, body: &str) -> Plan {
     let ptx = format!(
         ".version 8.0\n.target sm_75\n.address_size 64
+        .const .align 4 .u32 table[8];
         .entry k(.param .u64 data, .param .u32 n) {{
             .reg .pred %p; .reg .b32 %x, %n, %i, %j, %v; .reg .b64 %data, %at;
             ld.param.u64 %data, [data]; ld.param.u32 %n, [n]; mov.u32 %x, %tid.x;
@@ -135,4 +136,13 @@ fn only_the_way_for_huge_floats_is_cold() {
         plan.regions[0].cold.contains(&true)
     };
     assert_eq!((cold("105615.0"), cold("10.0")), (true, false));
+}
+
+#[test]
+fn a_few_entries_of_a_constant_table_are_selected_and_more_are_gathered() {
+    let gathers = |mask| {
+        let index = format!("mul.lo.u32 %i, %x, %n; and.b32 %i, %i, {mask}; mov.u64 %at, table;");
+        scattered(&planned([32, 1, 1], &format!("{index} mad.wide.u32 %at, %i, 4, %at; ld.const.u32 %v, [%at];")))
+    };
+    assert_eq!([4, 3, 7, 8].map(|mask| gathers(mask) > 0), [false, false, true, true]);
 }

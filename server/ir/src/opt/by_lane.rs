@@ -24,14 +24,19 @@ pub fn outline(region: &Region, f: &mut Function, bodies: &mut Vec<Function>, re
     let (schedule, mut step, trips) = (&region.schedule, 0, Trips::new(&region.function));
     let mut outliner = Outliner { region, f, bodies, records };
     while step < schedule.steps.len() && outliner.bodies.len() < MOST_BODIES {
-        let Some(end) = schedule.reunion[step].filter(|&end| pays(region, &trips, step, end)) else {
+        let Some(end) =
+            schedule.reunion[step].filter(|&end| is_detour(region, step, end) || pays(region, &trips, step, end))
+        else {
             step += 1;
             continue;
         };
         let blocks = stretch(region, step, end);
         let headers = blocks.iter().copied().filter(|id| schedule.repeat_of[id.index()].is_some());
         let straight = |id: BlockId| schedule.repeat_of[id.index()] == Some(schedule.step_of[id.index()] + 1);
-        if headers.clone().all(straight) && headers.clone().count() < MOST_BODIES {
+        if !region.cold[schedule.steps[step].block().index()]
+            && headers.clone().all(straight)
+            && headers.clone().count() < MOST_BODIES
+        {
             headers.for_each(|id| outliner.in_turns(id, &trips));
         } else {
             outliner.whole(schedule.steps[step].block(), &blocks, schedule.steps[end].block());
@@ -53,6 +58,23 @@ fn stretch(region: &Region, start: usize, end: usize) -> Vec<BlockId> {
     blocks
 }
 
+fn may_run_alone(op: Op) -> bool {
+    match op {
+        Op::Load(_, Order::Volatile) | Op::Store(_, Order::Volatile) => false,
+        Op::Load(Space::Global | Space::Local | Space::Shared, _) | Op::Store(Space::Global | Space::Local, _) => true,
+        op => op.is_pure() || matches!(op, Op::Internal(Internal::CheckLocal(..))),
+    }
+}
+
+/// Whether the stretch is cold, and works in local memory. As scalar code it is far smaller, and quicker to compile.
+fn is_detour(region: &Region, start: usize, end: usize) -> bool {
+    region.cold[region.schedule.steps[start].block().index()] && {
+        let blocks = stretch(region, start, end);
+        let mut ops = blocks.iter().flat_map(|&id| &region.function[id].insts).map(|inst| inst.op);
+        ops.clone().all(may_run_alone) && ops.any(|op| matches!(op, Op::Load(Space::Local, _)))
+    }
+}
+
 fn pays(region: &Region, trips: &Trips, start: usize, end: usize) -> bool {
     let (f, schedule) = (&region.function, &region.schedule);
     let repeat = |step: usize| schedule.step_of[schedule.steps[step].block().index()]..step;
@@ -70,16 +92,11 @@ fn pays(region: &Region, trips: &Trips, start: usize, end: usize) -> bool {
             .flat_map(|&id| f[id].insts.iter().map(move |inst| (id, inst)))
             .filter(|(_, inst)| !inst.op.is_pure() && !matches!(inst.op, Op::Internal(Internal::CheckLocal(..))))
     };
-    let plain = |op| match op {
-        Op::Load(_, Order::Volatile) | Op::Store(_, Order::Volatile) => false,
-        Op::Load(Space::Global | Space::Local | Space::Shared, _) | Op::Store(Space::Global | Space::Local, _) => true,
-        _ => false,
-    };
     let address = |inst: &Inst| region.shapes[inst.args[0].index()];
     // An access in rows before or after the loops is better left to the vector.
-    if !accesses()
-        .all(|(id, inst)| plain(inst.op) && (around(id).is_some() || address(inst).step().is_none_or(|step| step == 0)))
-    {
+    if !accesses().all(|(id, inst)| {
+        may_run_alone(inst.op) && (around(id).is_some() || address(inst).step().is_none_or(|step| step == 0))
+    }) {
         return false;
     }
     let gathers: Vec<_> = accesses().filter(|(_, inst)| address(inst).step().is_none()).collect();
@@ -102,9 +119,7 @@ fn pays(region: &Region, trips: &Trips, start: usize, end: usize) -> bool {
         trips.step(inst.args[0], &inside, 0).is_some_and(short) && around(id).is_some_and(leaves_unevenly)
     });
     let pushes = |&(id, inst): &(BlockId, &Inst)| {
-        matches!(inst.op, Op::Store(Space::Local, _))
-            && around(id).is_some_and(leaves_unevenly)
-            && !region.cold[id.index()]
+        matches!(inst.op, Op::Store(Space::Local, _)) && around(id).is_some_and(leaves_unevenly)
     };
     let work = insts().count();
     walks && work <= gathers.len() * WORK_PER_GATHER

@@ -62,6 +62,8 @@ pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) ->
     const LONG_CHAIN: usize = 150;
     /// More gathers and scatters than this take all the time, at any width, and twice as long to compile at this one.
     const MOST_SCATTERED: usize = 12;
+    /// Past this many instructions, twice the code no longer fits in the caches.
+    const MOST_INSTRUCTIONS: usize = 2000;
 
     let suits = |region: &Region| {
         let (f, shape) = (&region.function, |value: Value| region.shapes[value.index()]);
@@ -81,8 +83,9 @@ pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) ->
             };
             words <= MOST_LIVE_VECTORS && !f[id].insts.iter().any(walks)
         };
-        let serial = f.insts().any(|inst| matches!(inst.op, Op::Internal(Internal::ByLane(_))));
-        !serial && !f.block_ids().any(parts_warps) && f.block_ids().all(|id| region.cold[id.index()] || light(id))
+        !region.is_serial()
+            && !f.block_ids().any(parts_warps)
+            && f.block_ids().all(|id| region.cold[id.index()] || light(id))
     };
     let repeats = regions.len() > 1 || regions[0].schedule.repeat_of.iter().any(Option::is_some);
     let long = regions[0].function.inst_count() > LONG_CHAIN;
@@ -92,5 +95,6 @@ pub fn prefers_two_warps(regions: &[Region], layout: &Layout, row_lanes: u32) ->
         && row_lanes >= shortest_row
         && (repeats || long)
         && regions.iter().all(|region| region.scattered() <= MOST_SCATTERED)
+        && regions.iter().flat_map(Region::warm_insts).count() <= MOST_INSTRUCTIONS
         && regions.iter().all(suits)
 }

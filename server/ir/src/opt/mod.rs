@@ -4,6 +4,7 @@ mod alone;
 mod by_lane;
 mod calls;
 pub(crate) mod cfg;
+mod choices;
 mod cold;
 mod cuts;
 mod dead;
@@ -22,6 +23,7 @@ mod range;
 mod records;
 mod region;
 mod schedule;
+mod scrambled;
 mod selects;
 mod shape;
 mod simplify;
@@ -49,7 +51,7 @@ use crate::{Barrier, FRAME_ALIGN, FuncId, Function, Kernel, Module, Op, Space, T
 /// The fast form keeps its slots on the worker's stack, so it is used only while they fit in this.
 const MAX_FAST_SLOT_BYTES: u64 = 2 << 20;
 /// Kernels of more [`Region::weight`] than this take about half a second of full effort.
-const LARGE_KERNEL: usize = 3000;
+const LARGE_KERNEL: usize = 7500;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -168,7 +170,7 @@ fn prepare(module: &Module, kernel: &Kernel, block: Dim3, shared: &crate::Shared
         simplify::simplify(f, layout.positions());
         specialise::to_arguments(f, kernel.param_bytes);
         simplify::simplify(f, layout.positions());
-        if induction::share_counts(f) {
+        if choices::select(f, module, layout.positions()) | induction::share_counts(f) {
             simplify::simplify(f, layout.positions());
         }
     }

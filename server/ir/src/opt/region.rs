@@ -9,7 +9,7 @@ use super::live::Liveness;
 use super::range::{Range, ranges};
 use super::schedule::{Frontiers, Schedule, Step};
 use super::shape::{Facts, Rules, Shape};
-use crate::{Function, Internal, Op, Type, Value};
+use crate::{Function, Inst, Internal, Op, Type, Value};
 
 /// A function with no calls, barriers or returns, in loop-closed SSA form.
 pub struct Region {
@@ -24,6 +24,8 @@ pub struct Region {
     pub live_in: Vec<Vec<Value>>,
     /// By block: whether it hardly ever runs.
     pub cold: Vec<bool>,
+    /// By value: whether its lanes are likely to be in no order at all.
+    pub scrambled: Vec<bool>,
     /// The addresses of stores to arrays that the kernel does not seem to read.
     pub outputs: FxHashSet<Value>,
 }
@@ -32,6 +34,7 @@ impl Region {
     fn new(function: Function, wait: Wait, schedule: Schedule, shapes: Vec<Shape>, positions: u32) -> Region {
         let cfg = Cfg::new(&function);
         Region {
+            scrambled: super::scrambled::values(&function, &cfg, &shapes),
             cold: super::cold::blocks(&function, &cfg),
             frontiers: schedule.frontiers(&function, |condition| !shapes[condition.index()].is_uniform()),
             ranges: ranges(&function, positions),
@@ -46,17 +49,30 @@ impl Region {
 
     /// How many of its accesses have lanes that follow no known pattern.
     pub fn scattered(&self) -> usize {
-        let accesses =
-            |op| matches!(op, Op::Load(..) | Op::Store(..) | Op::Atomic(..) | Op::Internal(Internal::Record(_)));
-        self.function
-            .insts()
-            .filter(|inst| accesses(inst.op) && self.shapes[inst.args[0].index()].step().is_none())
-            .count()
+        self.scattered_addresses().count()
     }
 
-    /// The work of compiling it, in plain instructions. An access of no known pattern becomes several loops.
+    fn scattered_addresses(&self) -> impl Iterator<Item = Value> {
+        let accesses =
+            |op| matches!(op, Op::Load(..) | Op::Store(..) | Op::Atomic(..) | Op::Internal(Internal::Record(_)));
+        let addresses = self.function.insts().filter(move |inst| accesses(inst.op)).map(|inst| inst.args[0]);
+        addresses.filter(|address| self.shapes[address.index()].step().is_none())
+    }
+
+    /// Its instructions, less those that hardly ever run.
+    pub(super) fn warm_insts(&self) -> impl Iterator<Item = &Inst> {
+        self.function.blocks.iter().zip(&self.cold).filter(|(_, cold)| !**cold).flat_map(|(block, _)| &block.insts)
+    }
+
+    /// Whether it spends its time on lanes that run alone.
+    pub(super) fn is_serial(&self) -> bool {
+        self.warm_insts().any(|inst| matches!(inst.op, Op::Internal(Internal::ByLane(_))))
+    }
+
+    /// The work of compiling it, in plain instructions. An access that is tested for a pattern has several ways.
     pub(super) fn weight(&self) -> usize {
-        self.function.inst_count() + 30 * self.scattered()
+        let ways = |address: Value| if self.scrambled[address.index()] { 8 } else { 30 };
+        self.function.inst_count() + self.scattered_addresses().map(ways).sum::<usize>()
     }
 
     /// For a vector of one lane, in which everything is uniform.

@@ -19,6 +19,8 @@ pub struct Transfer {
     volatile: bool,
     /// It stores to an array that the kernel does not seem to read.
     pub output: bool,
+    /// Whether to test, as it runs, if lanes of no known pattern have one after all.
+    pub hopeful: bool,
 }
 
 impl Transfer {
@@ -92,6 +94,7 @@ impl Emitter<'_> {
             fields: if fields == 0 { (1 << data.len()) - 1 } else { fields },
             // A block runs on one core, so its windows need no care.
             volatile: order == Order::Volatile && matches!(space, Space::Global | Space::Generic),
+            hopeful: !self.quick && !it.region.scrambled[it.inst.args[0].index()],
             output: it.region.outputs.contains(&it.inst.args[0]),
         };
         self.pinned(t, |e| if kind == AccessKind::Read { e.load(t, address) } else { e.store(t, address, values) })

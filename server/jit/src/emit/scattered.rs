@@ -16,8 +16,8 @@ use crate::llvm::{Int, Ty, Val};
 
 /// How far ahead of a lane's walk to prefetch. The CPU cannot follow as many streams as a vector has lanes.
 const WALK_BYTES: i64 = 128;
-/// Permuting a table of this many words takes half as long as a gather.
-const TABLE_WORDS: u64 = 256;
+/// Permuting a larger table is still quicker than a gather, but takes so much code that a cipher loses by it.
+const TABLE_WORDS: u64 = 128;
 
 impl Emitter<'_> {
     /// Gives `in_rows` the address in rows and their step, if it is known to have dense ones or turns out to.
@@ -39,7 +39,7 @@ impl Emitter<'_> {
             Shape::Varying => (address.parts[0], align, align),
             _ => return otherwise(self),
         };
-        let Some(step) = t.step(bytes).filter(|_| !self.quick) else { return otherwise(self) };
+        let Some(step) = t.step(bytes).filter(|_| t.hopeful) else { return otherwise(self) };
         let firsts: Vec<Val> =
             (0..self.rows()).map(|row| self.b.extract(varying, self.i32(row * self.row_lanes))).collect();
         let contiguous = self.throughout(self.b.compare(Int::LLVMIntEQ, varying, self.spread(&firsts, stride)));
@@ -56,7 +56,7 @@ impl Emitter<'_> {
     /// Loads once, if the lanes turn out to have one address. Only in a loop is that worth the code.
     pub fn load_alike_or(&mut self, t: Transfer, address: &Shaped) -> Vec<Val> {
         let Shape::Indexed(scaling) = address.shape else { return self.load_lanes(t, address) };
-        if self.quick || !self.looping || t.could_tear() {
+        if !t.hopeful || !self.looping || t.could_tear() {
             return self.load_lanes(t, address);
         }
         let (b, first) = (self.b, self.b.extract(address.parts[1], self.i32(0)));
@@ -104,7 +104,7 @@ impl Emitter<'_> {
         if let Some(found) = self.load_from_table(t, address) {
             return vec![found];
         }
-        let may_be_near = !self.quick && self.avx512 && (t.fields, t.element_bytes()) == (1, 4) && self.row_lanes >= 16;
+        let may_be_near = t.hopeful && self.avx512 && (t.fields, t.element_bytes()) == (1, 4) && self.row_lanes >= 16;
         // Reading around the lanes needs the site to know the allocation.
         let located =
             self.locate_lanes(Target { probed: t.target.probed.filter(|_| !may_be_near), ..t.target }, address);

@@ -145,8 +145,7 @@ impl Writer {
         let (end, float) = (self.label(), self.other('f'));
         emit!(self, "cvt.rn.f32.s32 {float}, {};\nabs.f32 {float}, {float};", self.value());
         emit!(self, "setp.lt.f32 %p0, {float}, 1.0e5;\n@%p0 bra L{end};");
-        self.access_local();
-        self.word_arithmetic();
+        self.work_stack();
         emit!(self, "L{end}:");
     }
 }

@@ -92,8 +92,8 @@ struct Analysis<'a> {
 pub fn version(region: &Region, layout: &Layout, records: &[Record]) -> Option<Function> {
     let f = &region.function;
     // A service may free what the guard has found, and lanes that run alone take all the time there is.
-    let unsuited = |inst: &Inst| matches!(inst.op, Op::Service(_) | Op::Internal(Internal::ByLane(_)));
-    if f.inst_count() > LARGEST_REGION || f.insts().any(unsuited) {
+    if f.inst_count() > LARGEST_REGION || f.insts().any(|inst| matches!(inst.op, Op::Service(_))) || region.is_serial()
+    {
         return None;
     }
     let mut guard = Guard::new(f.types.clone());
