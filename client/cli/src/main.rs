@@ -14,6 +14,7 @@ mod progress;
 mod run;
 mod server;
 mod smi;
+mod source;
 mod table;
 mod text;
 

@@ -67,8 +67,6 @@ pub struct Limits {
     pub shared_bytes_per_multiprocessor: Vec<u32>,
     pub shared_bytes_per_block: u32,
     pub shared_allocation_unit: u32,
-    pub shared_banks: u32,
-    pub shared_bank_bytes: u32,
     pub local_bytes_per_thread: u32,
     pub constant_bytes: u32,
     pub param_bytes: u32,

@@ -70,8 +70,6 @@ pub(crate) fn values(card: &Card) -> Result<(), Refusal> {
         limits.shared_bytes_per_multiprocessor: KIB..=MIB,
         limits.shared_bytes_per_block: KIB..=MIB,
         limits.shared_allocation_unit: 1..=KIB,
-        limits.shared_banks: 1..=64,
-        limits.shared_bank_bytes: 4..=8,
         limits.local_bytes_per_thread: KIB..=512 * KIB,
         limits.constant_bytes: KIB..=MIB,
         limits.param_bytes: 256..=32764,

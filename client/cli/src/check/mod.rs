@@ -14,8 +14,8 @@ use clap::builder::PossibleValuesParser;
 use simgpu::proto::v1::notice;
 use simgpu::{Finding, FindingKind, Observe, Report};
 
-use crate::profile::source::Sources;
 use crate::run::Run;
+use crate::source::Sources;
 
 const HEADING: &str = "Report";
 /// What it ends with if it finds an error in a program that succeeds.

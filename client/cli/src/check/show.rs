@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use serde_json::{Value, json};
 use simgpu::{Finding, FindingKind, FindingSite};
 
-use crate::profile::source::{Sources, short};
+use crate::source::{Sources, short};
 use crate::text;
 
 /// The version of what `--json` writes.

@@ -2,7 +2,6 @@
 
 mod html;
 mod numbers;
-pub mod source;
 mod summary;
 mod trace;
 
@@ -18,8 +17,8 @@ use simgpu::proto::metrics;
 use simgpu::proto::v1::{KernelProfile, Span};
 use simgpu::{DeviceProperties, Observe, Profile, Report};
 
-use self::source::Sources;
 use crate::run::Run;
+use crate::source::Sources;
 use crate::text;
 
 const HEADING: &str = "Report";
@@ -157,7 +156,8 @@ impl Profiler {
 
         let command: Vec<_> = self.run.command.iter().map(|word| word.to_string_lossy()).collect();
         let gpus = Gpu::all(&profiles);
-        let sources = Sources::read(&gpus);
+        let files = gpus.iter().flat_map(|gpu| &gpu.kernels).flat_map(|kernel| &kernel.files);
+        let sources = Sources::of(files.map(String::as_str));
         let json = || {
             let devices: Vec<_> = profiles.iter().flat_map(Profile::to_json).collect();
             text::json(&json!({"format": JSON_FORMAT, "command": command, "devices": devices}), true) + "\n"

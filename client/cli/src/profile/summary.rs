@@ -4,8 +4,8 @@ use console::truncate_str;
 use simgpu::proto::names::readable;
 use simgpu::proto::v1::KernelProfile;
 
-use super::source::{Sources, place};
 use super::{Gpu, numbers, side_by_side};
+use crate::source::{Sources, place};
 use crate::table::columns;
 use crate::text::plain;
 

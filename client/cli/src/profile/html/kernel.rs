@@ -5,8 +5,8 @@ use simgpu::proto::metrics::Metric;
 use simgpu::proto::v1::{KernelProfile, Resource};
 
 use super::{Row, bar, colour, launch_time, listing, occupancy};
-use crate::profile::source::Sources;
 use crate::profile::{Gpu, numbers};
+use crate::source::Sources;
 use crate::text::plain;
 
 /// The rest are folded away.

@@ -7,8 +7,8 @@ use simgpu::Waste;
 use simgpu::proto::v1::Counters;
 
 use super::{Row, colour, percent};
-use crate::profile::source::{Sources, short};
 use crate::profile::{Gpu, numbers};
+use crate::source::{Sources, short};
 use crate::text::plain;
 
 /// The most lines with counts that are shown, and how many before each.

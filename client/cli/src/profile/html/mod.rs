@@ -11,8 +11,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use simgpu::proto::names::readable;
 use simgpu::proto::v1::KernelProfile;
 
-use super::source::{Sources, place};
 use super::{Gpu, numbers, side_by_side};
+use crate::source::{Sources, place};
 use crate::text::plain;
 
 /// How many kernels get a section, and how many of those start open.

@@ -5,8 +5,6 @@ use std::path::Path;
 
 use simgpu::proto::v1::{KernelProfile, LineProfile};
 
-use super::Gpu;
-
 /// The names come from the program and through the server, and a page may be passed on. So only source is read.
 const EXTENSIONS: [&str; 13] = ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inc", "inl", "py", "rs"];
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -15,10 +13,6 @@ const MAX_LINE_CHARS: usize = 240;
 pub struct Sources<'a>(HashMap<&'a str, Vec<String>>);
 
 impl<'a> Sources<'a> {
-    pub(super) fn read(gpus: &[Gpu<'a>]) -> Self {
-        Self::of(gpus.iter().flat_map(|gpu| &gpu.kernels).flat_map(|kernel| &kernel.files).map(String::as_str))
-    }
-
     pub fn of(names: impl Iterator<Item = &'a str>) -> Self {
         let mut files = HashMap::new();
         for name in names {
