@@ -93,6 +93,9 @@ pub unsafe fn join_daemon() -> io::Result<File> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     // When the host runs out of memory, one session should go and not the daemon. /proc may be absent.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    // rustix asks the kernel for this, and for the fast clocks, when it first needs either, and may open a file to
+    // do so. That must be over before any thread starts, or one could be midway when the sandbox closes.
+    rustix::param::page_size();
     // SAFETY: the caller vouches that these are only what the daemon itself inherited.
     if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } != 0 {
         return Err(io::Error::last_os_error());
@@ -115,8 +118,6 @@ pub fn enter(memory_bytes: u64, threads: Threads) -> io::Result<()> {
         let most = Some(rustix::process::getrlimit(resource).current.map_or(most, |current| current.min(most)));
         rustix::process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
     }
-    // rustix asks the kernel for this, and for the fast clocks, only when it first needs either.
-    rustix::param::page_size();
     // The second filter forbids adding more. Where both refuse a call, the kernel takes the harsher action.
     for program in [fatal_calls(c_library_constants()), allowed_calls(threads)] {
         seccompiler::apply_filter_all_threads(&program.map_err(io::Error::other)?)
