@@ -245,6 +245,12 @@ impl Author {
     }
 
     fn control(&mut self) {
+        if matches!(self.t.memory, Shared | Param) && self.w.rng.bool() {
+            // A compiler can tell exactly how far this reaches.
+            let w = &mut self.w;
+            emit!(w, "and.b32 %i1, {}, {};", w.pick(&["%thread", "%r0", "%r0"]), w.pick(&[3, 15, 31]));
+            return self.access("%i1");
+        }
         self.index();
         let (w, memory) = (&mut self.w, self.t.memory);
         let step = match w.rng.u32(..if memory == Global { 9 } else { 5 }) {
