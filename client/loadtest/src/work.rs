@@ -1,6 +1,5 @@
 //! One operation of each kind of work. Each has a seed of its own, so a stale or another client's result is wrong.
 
-use simgpu::proto::v1::JobState;
 use simgpu::{Buffer, Client, JobSpec, Launch, Module, Op, Options, Session};
 
 use crate::kernels::{BLOCK, Kernel, PTX, noise};
@@ -118,15 +117,10 @@ fn job(client: &Client, group: &Group, seed: u32) -> Result<()> {
     let (input, output) = (spec.input("in", &values), spec.output::<u32>("out", values.len()));
     spec.launch(Kernel::Advance.name(), shape(&values), &[&input, &output, &seed, &group.rounds]);
 
-    let job = client.wait_for_job(&client.submit_job(&spec).wait()?.id).wait()?;
-    let returned = match job.state() {
-        JobState::Succeeded => client.job_output(&job.id, &output).wait().map_err(Failure::from),
-        state => Err(job
-            .error
-            .map_or_else(|| Failure { kind: format!("job {state:?}"), message: job.id.clone() }, Into::into)),
-    };
-    // The server is left as it was found.
-    let deleted = client.delete_job(&job.id).wait();
+    let id = client.submit_job(&spec).wait()?.id;
+    let returned = client.wait_for_job(&id).wait().and_then(|_| client.job_output(&id, &output).wait());
+    // The server is left as it was found, even by a job that failed.
+    let deleted = client.delete_job(&id).wait();
     verify(&returned?, &Kernel::Advance.expected(&values, seed, group.rounds))?;
     Ok(deleted?)
 }
