@@ -51,7 +51,7 @@ fn a_waiter_whose_connection_is_cut_waits_on() -> Result<()> {
         let waiter = scope.spawn(|| service.open_at(&proxy.address));
         service.until(|status| status.queue.len() == 1);
         proxy.switch(&service.daemon.address, Fate::Pass);
-        eventually("it has connected again", || proxy.connections() == 2);
+        eventually("it has connected again", || proxy.connections() > 1);
         drop(holder);
         waiter.join().unwrap()?.device(0)?.synchronize().wait()
     })

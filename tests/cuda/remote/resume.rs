@@ -173,7 +173,8 @@ fn a_download_larger_than_the_daemon_keeps_is_acknowledged() -> Result<()> {
     let words: Vec<u32> = (0..10 << 20).collect();
     let buffer = service.open_at(&proxy.address)?.device(0)?.upload(&words).wait()?;
     assert!(buffer.to_vec().wait()? == words);
-    assert_eq!(proxy.connections(), 3);
+    // A reset also loses what was in the socket, and a slow reader has megabytes there.
+    assert!(proxy.connections() >= 3);
     Ok(())
 }
 
@@ -202,7 +203,8 @@ fn both_sides_give_up_after_the_grace_period() -> Result<()> {
 
 #[test]
 fn a_daemon_that_has_gone_is_not_waited_for() -> Result<()> {
-    let start = || Daemon::start(&["--resume-grace", "1h"]);
+    // No other test listens on this address, and so none can take the port over.
+    let start = || Daemon::start(&["--resume-grace", "1h", "--listen", "127.0.0.2:0"]);
     let (first, second) = (start(), start());
     let proxy = Proxy::start(&first.address, |_| Fate::Pass);
     let [proxied, direct] =

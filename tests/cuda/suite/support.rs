@@ -93,15 +93,15 @@ pub fn cached_build(compiler: &Path, file: &Path, flags: &[&str]) -> PathBuf {
     executable
 }
 
-/// One of simgpu's binaries, cut off from the settings and the caches of whoever runs the tests.
+/// One of simgpu's binaries, cut off from the settings, tokens, jobs and caches of whoever runs the tests.
 pub fn command(binary: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(binary);
     for (name, _) in env::vars_os() {
-        if ["SIMGPU_", "CUDA_", "NVCC_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["SIMGPU_", "SIMGPUD_", "CUDA_", "NVCC_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
         }
     }
-    command.env("XDG_CACHE_HOME", SCRATCH).stdin(Stdio::null());
+    command.env("XDG_CACHE_HOME", SCRATCH).env("XDG_STATE_HOME", SCRATCH).stdin(Stdio::null());
     command
 }
 
@@ -168,7 +168,10 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(options: &[&str]) -> Self {
         let mut daemon = command(built("simgpud"));
-        let (child, line) = start(daemon.args(["--listen", "127.0.0.1:0"]).args(options).stderr(Stdio::null()));
+        if !options.contains(&"--listen") {
+            daemon.args(["--listen", "127.0.0.1:0"]);
+        }
+        let (child, line) = start(daemon.args(options).stderr(Stdio::null()));
         Self { child, address: line.strip_prefix(READY_PREFIX).expect("simgpud did not start").to_owned() }
     }
 }
