@@ -4,12 +4,12 @@ use std::any::TypeId;
 
 use prost::Message;
 use prost::bytes::Buf;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use tonic::Status;
 use tonic::codec::{DecodeBuf, Decoder};
 use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
 use crate::v1::{AttachRequest, SubmitJobRequest};
+use crate::weight::take_field;
 use crate::wire::MAX_FIELDS;
 
 #[derive(Default)]
@@ -51,16 +51,11 @@ impl<U: Message + Default + 'static> Decoder for Bounded<U> {
 /// Counts down to `depth` levels of nesting, and stops at the limit or where decoding will fail.
 fn count_fields(mut message: &[u8], depth: u32) -> usize {
     let mut count = 0;
-    while let Ok((tag, kind)) = decode_key(&mut message) {
-        let mut field = message;
-        if count > MAX_FIELDS || skip_field(kind, tag, &mut message, DecodeContext::default()).is_err() {
-            // A nested message that overruns its length is decoded before that is noticed.
-            return count + field.len() / 2;
-        }
-        count += 1;
-        if depth > 0 && kind == WireType::LengthDelimited && decode_varint(&mut field).is_ok() {
-            count += count_fields(&field[..field.len() - message.len()], depth - 1);
-        }
+    while count <= MAX_FIELDS
+        && let Some((_, contents)) = take_field(&mut message)
+    {
+        count += 1 + if depth > 0 { count_fields(contents, depth - 1) } else { 0 };
     }
-    count
+    // A nested message that overruns its length is decoded before that is noticed.
+    count + message.len() / 2
 }

@@ -31,6 +31,7 @@ pub mod names;
 mod observe;
 mod occupancy;
 pub mod texture;
+mod weight;
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -41,6 +42,7 @@ pub use occupancy::occupancy;
 pub use prost::bytes::Bytes;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use v1::Error;
+pub use weight::Weigh;
 
 /// The generated messages and, with the `grpc` feature, `gpu_service_client` and `gpu_service_server`.
 pub mod v1 {

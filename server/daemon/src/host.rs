@@ -28,9 +28,13 @@ impl Host {
         Self { memory, overrun: Notify::new() }
     }
 
-    /// There is an eighth to spare, so that nobody's session ends only because others have allocated the whole budget.
+    /// Beyond the budget, so that nobody's session ends only because others have allocated all of that.
+    pub fn spare_bytes(&self) -> u64 {
+        self.memory.limit / 8
+    }
+
     pub fn is_overrun(&self) -> bool {
-        self.memory.used() > self.memory.limit.saturating_add(self.memory.limit / 8)
+        self.memory.used() > self.memory.limit.saturating_add(self.spare_bytes())
     }
 
     pub async fn overrun(&self) {

@@ -209,16 +209,24 @@ impl Sessions {
         let host = &self.facilities.host;
         loop {
             host.overrun().await;
-            let mut sessions: Vec<_> =
-                self.list().into_iter().map(|session| (session.excess_bytes(), session)).collect();
-            sessions.sort_by_key(|(excess, _)| *excess);
-            while let Some((excess, session)) = sessions.pop().filter(|_| host.is_overrun()) {
+            lock(&self.known)
+                .values()
+                .filter(|session| session.check().is_err())
+                .for_each(|ended| ended.mailbox.discard());
+            while host.is_overrun() {
+                // One within its share of the spare is not the cause. If they all are, ending them would not help.
+                let sessions = self.list();
+                let share = host.spare_bytes() / sessions.len().max(1) as u64;
+                let greatest =
+                    sessions.iter().map(|session| (session.excess_bytes(), session)).max_by_key(|(excess, _)| *excess);
+                let Some((excess, session)) = greatest.filter(|(excess, _)| *excess > share) else { break };
                 let why = format!(
                     "the server is out of host memory, and ended this session, which took {} beyond its allocations: \
                      for local memory, queued work, unread commands and answers, managed memory or compiling",
                     Size(excess)
                 );
                 session.end(Error { sticky: true, ..CudaCode::MemoryAllocation.error(why) });
+                session.mailbox.discard();
             }
         }
     }

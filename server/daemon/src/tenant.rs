@@ -16,9 +16,18 @@ use crate::{lock, metrics};
 /// The most of one tenant's calls in progress, and the most bytes of their requests in the daemon's memory.
 const MAX_CALLS: u64 = 16384;
 const MAX_REQUEST_BYTES: u64 = 1 << 30;
-/// A tenant may have a connection for each session of its quota, this many more, and never half of the server's.
+/// A tenant may have a connection for each session of its quota, this many more, and at most half of the server's.
 const SPARE_CONNECTIONS: u64 = 256;
-const MAX_CONNECTIONS: u64 = 8000;
+
+/// What one tenant's requests and unread answers may take.
+pub fn most_request_bytes(host_memory: u64) -> u64 {
+    (host_memory / 16).clamp(256 << 20, MAX_REQUEST_BYTES)
+}
+
+/// Of all tenants together. Each can hold a frame of 1 MiB.
+pub fn most_connections(host_memory: u64) -> u64 {
+    (host_memory >> 20).clamp(1024, 16384)
+}
 
 pub struct Tenant {
     pub name: String,
@@ -52,8 +61,8 @@ impl Tenant {
         };
         let (busy, memory) = (CudaCode::DevicesUnavailable, CudaCode::MemoryAllocation);
         let (count, bytes) = (QuotaUnit::Unspecified, QuotaUnit::Bytes);
-        let request_bytes = (host_memory / 16).clamp(256 << 20, MAX_REQUEST_BYTES);
-        let connections = quotas.sessions.saturating_add(SPARE_CONNECTIONS).min(MAX_CONNECTIONS);
+        let request_bytes = most_request_bytes(host_memory);
+        let connections = quotas.sessions.saturating_add(SPARE_CONNECTIONS).min(most_connections(host_memory) / 2);
         Self {
             name: name.to_owned(),
             quotas,

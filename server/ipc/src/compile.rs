@@ -1,7 +1,7 @@
 //! The messages of a compile process, which serves one module and answers each request in turn.
 
 use prost::Message;
-use simgpu_proto::{Bytes, Error};
+use simgpu_proto::{Bytes, Error, Weigh};
 
 /// The name of the program.
 pub const PROGRAM: &str = "simgpu-compile";
@@ -23,6 +23,12 @@ pub struct Outcome {
     pub output: Bytes,
     #[prost(message, optional, tag = "2")]
     pub error: Option<Error>,
+}
+
+impl Weigh for Outcome {
+    fn weigh_field(tag: u32, contents: &[u8]) -> Option<usize> {
+        if tag == 2 { Error::weigh(contents) } else { Some(0) }
+    }
 }
 
 impl From<Result<Bytes, Error>> for Outcome {

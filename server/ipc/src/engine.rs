@@ -2,7 +2,7 @@
 
 use prost::{Message, Oneof};
 use simgpu_proto::v1::{Command, DeviceFault, DeviceProperties, Dim3, Notice, Observe, Reply};
-use simgpu_proto::{Bytes, Error};
+use simgpu_proto::{Bytes, Error, Weigh};
 
 use crate::compile::Outcome;
 use crate::ring::Span;
@@ -106,6 +106,16 @@ pub struct FromEngine {
     pub report: Option<Report>,
 }
 
+impl Weigh for FromEngine {
+    fn weigh_field(tag: u32, contents: &[u8]) -> Option<usize> {
+        match tag {
+            1 => Answer::weigh(contents),
+            2 => Notice::weigh(contents),
+            _ => Some(0),
+        }
+    }
+}
+
 #[derive(Clone, PartialEq, Oneof)]
 pub enum Report {
     #[prost(message, tag = "1")]
@@ -137,6 +147,12 @@ pub struct Answer {
     /// Where a `MemcpyFromDevice`'s data is, if not in the reply.
     #[prost(message, optional, tag = "3")]
     pub data: Option<Span>,
+}
+
+impl Weigh for Answer {
+    fn weigh_field(tag: u32, contents: &[u8]) -> Option<usize> {
+        if tag == 1 { Reply::weigh(contents) } else { Some(0) }
+    }
 }
 
 /// Asks for a kernel's code, which comes back as [`Compiled`].

@@ -3,11 +3,16 @@
 use std::io::{self, Read};
 
 use prost::Message;
-use prost::bytes::{Buf, BufMut, BytesMut};
+use prost::bytes::{Buf, BufMut, Bytes, BytesMut};
+use simgpu_proto::Weigh;
 
 const HEADER_BYTES: usize = 4;
 /// Room for the largest module, description or compiled kernel.
 pub const MAX_BYTES: usize = 256 << 20;
+/// What the lists of a child's message may take once decoded: two million kernels, or a profile of 700,000 lines.
+const MAX_LIST_BYTES: usize = 256 << 20;
+/// No message this short has lists near that limit.
+const UNWEIGHED_BYTES: usize = 64 << 10;
 /// A buffer that has held more than this is given back, and not kept for the next message.
 pub const KEPT_BYTES: usize = 4 << 20;
 /// The least that a read asks for, so that one system call takes a whole batch.
@@ -22,9 +27,29 @@ pub fn encode(message: &impl Message, into: &mut BytesMut) {
 
 /// Takes the first message out of `buffer` if all of it is there, and otherwise makes room to read more.
 pub fn decode<M: Message + Default>(buffer: &mut BytesMut) -> io::Result<Option<M>> {
+    Ok(take(buffer)?.map(M::decode).transpose()?)
+}
+
+/// Like [`decode`], for what a child says. The message has bounded lists, and keeps no part of `buffer` alive.
+pub fn decode_untrusted<M: Message + Default + Weigh>(buffer: &mut BytesMut) -> io::Result<Option<M>> {
+    let Some(message) = take(buffer)? else { return Ok(None) };
+    if message.len() > UNWEIGHED_BYTES {
+        let bytes = M::weigh(&message).ok_or_else(|| invalid("a message is garbled".to_owned()))?;
+        if bytes > MAX_LIST_BYTES {
+            return Err(invalid(format!("a message's lists would take {bytes} bytes, which is too much")));
+        }
+    }
+    Ok(Some(M::decode(&message[..])?))
+}
+
+fn invalid(why: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why)
+}
+
+fn take(buffer: &mut BytesMut) -> io::Result<Option<Bytes>> {
     let length = buffer.first_chunk().map_or(0, |header| u32::from_le_bytes(*header) as usize);
     if length > MAX_BYTES {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("a message of {length} bytes is too large")));
+        return Err(invalid(format!("a message of {length} bytes is too large")));
     }
     if buffer.len() < HEADER_BYTES + length {
         buffer.reserve((HEADER_BYTES + length - buffer.len()).max(READ_BYTES));
@@ -35,7 +60,7 @@ pub fn decode<M: Message + Default>(buffer: &mut BytesMut) -> io::Result<Option<
     if length > KEPT_BYTES {
         *buffer = buffer[..].into();
     }
-    Ok(Some(M::decode(message)?))
+    Ok(Some(message))
 }
 
 /// Reads messages with blocking calls.

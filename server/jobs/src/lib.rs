@@ -79,10 +79,26 @@ impl Store {
 /// Gives up on a use of the store that has stalled. sqlx sets no keepalive, so it would wait for ever for the answer of
 /// a server that has vanished, as in a failover.
 pub async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    const STALLED: Duration = Duration::from_secs(120);
-    tokio::time::timeout(STALLED, work).await.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))?
+    within(Duration::from_secs(120), work).await
+}
+
+async fn within<T>(time: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(time, work).await.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))?
 }
 
 fn micros(time: Duration) -> i64 {
     time.as_micros() as i64
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_database_that_never_answers_is_given_up_for_now() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let location =
+        Location::Postgres { url: format!("postgres://a@{}/b", silent.local_addr().unwrap()), password: None };
+    let news = Arc::default();
+    // Connecting has a longer timeout of its own, which this must not be mistaken for.
+    let opening = async { Ok(Database::open(&location, &news).await.is_ok()) };
+    let error = within(Duration::from_millis(50), opening).await.unwrap_err();
+    assert!(error.may_pass(), "{error}");
 }

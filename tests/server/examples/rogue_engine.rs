@@ -22,7 +22,9 @@ fn main() -> io::Result<()> {
     // SAFETY: nothing has opened a descriptor yet.
     let socket = unsafe { sandbox::join_daemon() }?;
     let own = socket.try_clone()?;
-    thread::spawn(move || {
+    // These write too much for the real engine's reports to stay out of the way, so it never runs.
+    let alone = ["lists", "reports", "unfinished"].contains(&deed.as_str());
+    let rogue = thread::spawn(move || {
         while rustix::thread::no_new_privs().is_ok() {
             thread::sleep(Duration::from_millis(1));
         }
@@ -31,7 +33,13 @@ fn main() -> io::Result<()> {
             thread::park();
         }
     });
-    simgpu_engine::serve(socket, std::io::stdout(), |bytes| sandbox::enter(bytes, sandbox::Threads::Fixed))
+    simgpu_engine::serve(socket, std::io::stdout(), |bytes| {
+        sandbox::enter(bytes, sandbox::Threads::Fixed)?;
+        if alone {
+            rogue.join().unwrap();
+        }
+        Ok(())
+    })
 }
 
 fn misbehave(deed: &str, program: &std::path::Path, mut daemon: &File) {
@@ -49,6 +57,18 @@ fn misbehave(deed: &str, program: &std::path::Path, mut daemon: &File) {
             let reply = Reply { id: 0, response: Some(MemcpyFromDeviceResponse::default().into()) };
             send(&framed(Report::Answer(Answer { reply, unary: false, data })));
         }
+        // Two bytes a line, which would take 368.
+        "lists" => send(&profile(&[0x5a, 0].repeat(1 << 20))),
+        "reports" => {
+            let report = profile(&[0x5a, 0].repeat(1 << 17));
+            loop {
+                send(&report);
+            }
+        }
+        "unfinished" => {
+            send(&(frame::MAX_BYTES as u32).to_le_bytes());
+            (0..200).for_each(|_| send(&vec![0; 1 << 20]));
+        }
         "release" => loop {
             send(&framed(Report::Released(Grant { device: 0, bytes: u64::MAX, source: 0 })));
             thread::sleep(Duration::from_millis(10));
@@ -58,6 +78,17 @@ fn misbehave(deed: &str, program: &std::path::Path, mut daemon: &File) {
         },
         _ => panic!("no deed is called {deed}"),
     }
+}
+
+/// The frame of a notice whose profile has these fields.
+fn profile(fields: &[u8]) -> Vec<u8> {
+    let wrap = |inner: Vec<u8>, tag| {
+        let mut outer = Vec::new();
+        prost::encoding::bytes::encode(tag, &inner, &mut outer);
+        outer
+    };
+    let report = [4, 2].into_iter().fold(fields.to_vec(), wrap);
+    [&(report.len() as u32).to_le_bytes()[..], &report].concat()
 }
 
 fn framed(report: Report) -> BytesMut {

@@ -53,6 +53,7 @@ impl Daemon {
             command
         };
         if !mounting("true").status().unwrap().success() {
+            assert!(std::env::var_os("CI").is_none_or(|ci| ci != "true"), "CI must allow user namespaces");
             eprintln!("NOT TESTED: a full disk, which needs user namespaces");
             return None;
         }

@@ -25,6 +25,10 @@ use crate::transport::Inbox;
 const PREFIX_BYTES: usize = 5;
 /// tonic keeps a buffer as large as a stream's largest message. This much of it is in what every session is charged.
 const FREE_BUFFER_BYTES: u64 = 1 << 20;
+/// What a call may take before its first message, which is mostly its headers.
+const CALL_BYTES: u64 = 16 << 10;
+/// A tenant may have this much in headers, and as much in messages, however much of the server's total others have.
+const ASSURED_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub struct Gate<S> {
@@ -74,22 +78,41 @@ impl<S> Gate<S> {
         let peer: &Arc<Peer> = request.extensions().get().expect("the transport names the peer");
         let caller = self.access.identify(authorization, peer)?;
         self.access.count_connection(peer, &caller.tenant)?;
+        let session_stream: Option<Arc<Inbox>> =
+            request.extensions().get().filter(|_| request.uri().path().ends_with("/Attach")).cloned();
+        let (own, total) = (&caller.tenant.request_bytes, &self.access.request_bytes);
+        let (_call, mut headers) = (Charge::take(1, [&caller.tenant.calls])?, Charge::on([total]));
+        grow(&mut headers, CALL_BYTES, caller.tenant.calls.used() * CALL_BYTES)?;
         let held = Held {
-            _call: Charge::take(1, [&caller.tenant.calls])?,
-            message: Mutex::new(Charge::on([&caller.tenant.request_bytes])),
-            meter: caller.tenant.request_bytes.clone(),
+            _call,
+            _headers: headers,
+            // A stream's messages are in the host's budget instead.
+            message: Mutex::new(if session_stream.is_some() { Charge::on([own]) } else { Charge::on([own, total]) }),
+            own: own.clone(),
+            total: total.clone(),
         };
         request.extensions_mut().insert(caller);
-        let session_stream = request.extensions().get().filter(|_| request.uri().path().ends_with("/Attach")).cloned();
         Ok(request.map(|body| Metered { body, held: held.into(), session_stream, prefix: Vec::new(), unread: 0 }))
     }
 }
 
 struct Held {
     _call: Charge,
+    _headers: Charge,
     /// The size of the messages that the service has.
     message: Mutex<Charge>,
-    meter: Arc<Meter>,
+    /// The tenant's bytes, and the server's.
+    own: Arc<Meter>,
+    total: Arc<Meter>,
+}
+
+/// Adds `bytes` for a tenant that has `used` already.
+fn grow(charge: &mut Charge, bytes: u64, used: u64) -> Result<(), Error> {
+    if used + bytes > ASSURED_BYTES {
+        return charge.grow(bytes);
+    }
+    charge.set(charge.amount() + bytes);
+    Ok(())
 }
 
 /// A response's body, of which each piece is charged for until HTTP/2 has sent it.
@@ -119,8 +142,9 @@ impl http_body::Body for Answer {
             Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
             None => return Poll::Ready(None),
         };
-        Poll::Ready(Some(Ok(match Charge::take(data.len() as u64, [&self.held.meter]) {
-            Ok(_charge) => Frame::data(Bytes::from_owner(Unsent { data, _charge })),
+        let mut charge = Charge::on([&self.held.own, &self.held.total]);
+        Poll::Ready(Some(Ok(match grow(&mut charge, data.len() as u64, self.held.own.used()) {
+            Ok(()) => Frame::data(Bytes::from_owner(Unsent { data, _charge: charge })),
             Err(error) => {
                 let mut trailers = HeaderMap::new();
                 Status::from(error).add_header(&mut trailers)?;
@@ -163,7 +187,7 @@ impl Metered {
                 message.set(0);
                 inbox.note_buffer(length.saturating_sub(FREE_BUFFER_BYTES));
             }
-            message.grow(length)?;
+            grow(&mut message, length, self.held.own.used())?;
         }
     }
 }

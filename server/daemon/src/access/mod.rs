@@ -23,8 +23,8 @@ use crate::meter::{Charge, Meter};
 use crate::metrics;
 use crate::tenant::{self, Tenant, Tenants};
 
-/// Of all tenants together.
-const MAX_CONNECTIONS: u64 = 16384;
+/// All tenants' plain calls together may take this many times what one tenant's may.
+const REQUEST_SHARES: u64 = 4;
 
 #[derive(Clone)]
 pub struct Caller {
@@ -56,6 +56,7 @@ pub struct Access {
     pub tenants: Tenants,
     pub tokens: Tokens,
     connections: Arc<Meter>,
+    request_bytes: Arc<Meter>,
     private: bool,
     /// Then the user at the other end of a socket is only the proxy's.
     behind_proxy: bool,
@@ -77,8 +78,17 @@ impl Access {
              --tls-proxy if a proxy provides TLS"
         );
         let tenants = Tenants::new(settings.quotas.clone());
-        let connections = limit(MAX_CONNECTIONS, "the server", "connections");
-        Ok(Self { tenants, tokens, connections, private: settings.private, behind_proxy: settings.tls_proxy })
+        let connections = limit(tenant::most_connections(settings.host_memory), "the server", "connections");
+        let request_bytes = REQUEST_SHARES * tenant::most_request_bytes(settings.host_memory);
+        let request_bytes = limit(request_bytes, "the server", "bytes of requests and unread answers");
+        Ok(Self {
+            tenants,
+            tokens,
+            connections,
+            request_bytes,
+            private: settings.private,
+            behind_proxy: settings.tls_proxy,
+        })
     }
 
     /// For a call that goes on long after it was let in.

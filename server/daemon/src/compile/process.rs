@@ -70,7 +70,7 @@ async fn exchange(socket: &mut UnixStream, request: Request) -> io::Result<Outco
     frame::encode(&request, &mut buffer);
     socket.write_all_buf(&mut buffer).await?;
     loop {
-        if let Some(outcome) = frame::decode(&mut buffer)? {
+        if let Some(outcome) = frame::decode_untrusted(&mut buffer)? {
             return Ok(outcome);
         }
         if socket.read_buf(&mut buffer).await? == 0 {

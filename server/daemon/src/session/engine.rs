@@ -178,16 +178,21 @@ fn invalid(what: impl ToString) -> io::Error {
 impl Relay<'_> {
     /// Returns when the engine closes its socket.
     async fn run(&mut self, mut socket: OwnedReadHalf, vigil: &Vigil) -> io::Result<()> {
-        let mut buffer = BytesMut::new();
+        let (mut buffer, mut counted) = (BytesMut::new(), 0);
         loop {
             self.batch_bytes += buffer.len();
-            while let Some(FromEngine { report }) = frame::decode(&mut buffer)? {
+            while let Some(FromEngine { report }) = frame::decode_untrusted(&mut buffer)? {
                 self.act(report.ok_or_else(|| invalid("it sent an empty report"))?).await?;
                 if self.batch_bytes >= BATCH_BYTES {
                     self.send().await;
                 }
             }
             self.send().await;
+            // An engine can stop in the middle of a large report. Small ones are not worth the lock.
+            let partial = buffer.len() - buffer.len() % frame::KEPT_BYTES;
+            if std::mem::replace(&mut counted, partial) != partial {
+                self.session.mailbox.note_arriving(partial);
+            }
             vigil.stir();
             if socket.read_buf(&mut buffer).await? == 0 {
                 return Ok(());

@@ -5,6 +5,7 @@ mod engine;
 mod holdings;
 mod mailbox;
 mod modules;
+mod outline;
 mod vigil;
 
 use std::ops::Deref;
@@ -30,7 +31,8 @@ use crate::scheduler::{Backlog, Scheduler, Usage};
 use crate::tenant::Tenant;
 use crate::{lock, metrics};
 
-/// How long a session that failed is remembered, so that a client's next call is told why.
+/// How long a session that failed is remembered, so that a client's next call is told why. Its last answers are kept
+/// no longer than this either.
 const AFTERLIFE: Duration = Duration::from_secs(60);
 /// The least time that a client which means to attach has to do so.
 const ATTACH_TIME: Duration = Duration::from_secs(10);
@@ -178,7 +180,10 @@ impl Session {
     pub async fn linger(&self) {
         if self.check().is_err_and(|reason| reason.sticky) {
             tokio::time::sleep(AFTERLIFE).await;
+        } else {
+            let _ = tokio::time::timeout(AFTERLIFE, self.mailbox.emptied()).await;
         }
+        self.mailbox.discard();
     }
 
     /// Frees the session's devices, and stops its tasks, which takes its processes with them.

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use simgpu_abi::{Dim3, ModuleInfo, VariableKind, Watch};
+use simgpu_abi::{Dim3, Watch};
 use simgpu_ipc::engine::{Compile, Compiled, Grant, Order};
 use simgpu_proto::launch::volume;
 use simgpu_proto::v1::LoadModuleRequest;
 use simgpu_proto::{Bytes, CudaCode, Error};
 
 use super::Session;
-use super::commands::footprint;
 use super::holdings::Need;
+use super::outline::Outline;
 use crate::compile::Source;
 use crate::lock;
 use crate::meter::{Charge, Meter};
@@ -89,20 +89,13 @@ impl Session {
         let Upload { device, images, mut charge } = upload;
         let card = &self.description.devices[simgpu_proto::device_index(device, self.description.devices.len())?];
         let (source, encoded) = self.workshop.describe(images).await?;
-        let info: ModuleInfo = postcard::from_bytes(&encoded)
-            .map_err(|error| CudaCode::Unknown.error(format!("the compiler's answer is garbled: {error}")))?;
-
-        let constants = info.variables.iter().filter(|variable| variable.kind == VariableKind::Constant);
-        let constant_bytes = constants.map(|variable| variable.size).fold(0, u64::saturating_add);
+        let Outline { kernels, constant_bytes, device_bytes: bytes } = Outline::read(&encoded, &mut charge)?;
         if constant_bytes > card.constant_memory_bytes.into() {
             return Err(CudaCode::InvalidPtx.error(format!(
                 "the module has {constant_bytes} bytes of constants, and a {} has room for {}",
                 card.name, card.constant_memory_bytes
             )));
         }
-        let kernels: Vec<_> = info.kernels.into_iter().map(|kernel| kernel.name).collect();
-        charge.grow(kernels.iter().map(|name| name.len() as u64).sum())?;
-        let bytes = info.variables.iter().map(|variable| footprint(variable.size)).fold(0, u64::saturating_add);
         let grant = self.reserve(Need::Device { device, bytes }).await?;
 
         let id = self.modules.last_id.fetch_add(1, Ordering::Relaxed) + 1;

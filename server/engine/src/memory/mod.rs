@@ -268,3 +268,15 @@ impl Drop for Allocation {
         arena.release(self.placement.clone(), vacant);
     }
 }
+
+#[test]
+fn allocations_are_refused_past_the_limit_until_one_is_freed() {
+    let memory = Arc::new(Memory::reserve(None, false).unwrap());
+    let allocate = || memory.allocate(1, 1, Purpose::Malloc);
+    // Freeing them all would only take time.
+    (1..MAX_ALLOCATIONS).for_each(|_| std::mem::forget(allocate().unwrap()));
+    let last = allocate().unwrap();
+    assert!(allocate().is_none());
+    drop(last);
+    assert!(allocate().is_some());
+}

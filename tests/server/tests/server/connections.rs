@@ -10,17 +10,16 @@ use simgpu_proto::v1::gpu_service_client::GpuServiceClient as Rpc;
 use simgpu_proto::v1::*;
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 use simgpu_proto::{Bytes, Error, raise_descriptor_limit};
-use simgpu_server_tests::{Client, Daemon, PATIENCE, eventually, program};
+use simgpu_server_tests::{Client, Connection, Daemon, PATIENCE, eventually, program};
 use tonic::Code;
 use tonic::transport::Endpoint;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
+use crate::frames::{self, PREFACE};
 use crate::{assert_fails, assert_serves};
 
 const MIB: u64 = 1 << 20;
-/// With empty settings.
-const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 
 fn stranger(daemon: &Daemon, greeting: &[u8]) -> TcpStream {
     let mut socket = TcpStream::connect(&daemon.address).unwrap();
@@ -81,7 +80,7 @@ fn a_stranger_is_moved_on_after_many_calls_and_cut_off_if_it_stays() {
     assert!(served.count() >= 298);
 
     // Each is a whole request to POST to `/`.
-    let call = |number: u32| [&[0, 0, 3, 1, 5][..], &(2 * number + 1).to_be_bytes(), &[0x83, 0x86, 0x84]].concat();
+    let call = |number| [frames::call(number, &[0x83, 0x86, 0x84]), frames::whole_body(number, &[])].concat();
     let calls: Vec<_> = (0..300).flat_map(call).collect();
     assert!(is_closed_within(&stranger(&daemon, &[PREFACE, &calls].concat()), PATIENCE));
     eventually("the log says why", || daemon.log().contains("a stranger made too many calls"));
@@ -119,6 +118,91 @@ fn a_tenant_has_only_so_many_connections() {
 }
 
 #[test]
+fn a_server_has_only_so_many_connections_and_no_tenant_more_than_half() {
+    raise_descriptor_limit();
+    let daemon = Daemon::service("host_memory = '1 GiB'\n[quotas]\nsessions = 1000", &[]);
+    let connect = |tenant: &Connection| {
+        let mut rpc = Rpc::new(tenant.wait(endpoint(&daemon).connect()).unwrap());
+        tenant.wait(rpc.list_devices(tenant.request(ListDevicesRequest {}))).map(|_| rpc).map_err(Error::from)
+    };
+    let tenants = ["a", "b", "c"].map(|name| daemon.connect_as(name));
+    let _halves: Vec<_> = (0..1024).map(|number| connect(&tenants[number % 2]).unwrap()).collect();
+    assert_fails(connect(&tenants[0]).map(drop), DevicesUnavailable, &["512 of 512"]);
+    assert_fails(connect(&tenants[2]).map(drop), DevicesUnavailable, &["the server has 1024 connections"]);
+}
+
+/// Opens `count` calls that send no request, and so stay. Returns once the daemon has seen them all.
+fn hold_calls(daemon: &Daemon, head: &[u8], count: u32) -> TcpStream {
+    let calls: Vec<_> = (0..count).flat_map(|number| frames::call(number, head)).collect();
+    let socket = stranger(daemon, &[PREFACE, &calls].concat());
+    frames::ping(&socket);
+    socket
+}
+
+#[test]
+fn reflection_calls_are_few_over_all_connections() {
+    let daemon = Daemon::service("", &[]);
+    let head = frames::head("grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "none", &[]);
+    let _held = [100, 100, 56].map(|count| hold_calls(&daemon, &head, count));
+    // One that is let in would stay open like the others.
+    frames::next_refusal(&stranger(&daemon, &[PREFACE, &frames::call(0, &head)].concat()));
+}
+
+#[test]
+fn calls_in_progress_are_limited_on_a_connection_and_for_a_tenant() {
+    let daemon = Daemon::service("", &[]);
+    let mut tenant = daemon.connect_as("ci");
+    let head = frames::head("simgpu.v1.GpuService/ListDevices", tenant.token.as_ref().unwrap(), &[]);
+    let held = [4096; 4].map(|count| hold_calls(&daemon, &head, count));
+    (&held[0]).write_all(&frames::call(4096, &head)).unwrap();
+    frames::next_reset(&held[0]);
+    let mut list = || tenant.rpc(Rpc::list_devices, ListDevicesRequest {});
+    assert_fails(list(), DevicesUnavailable, &["calls quota", "16384 of 16384"]);
+    assert_serves(&mut daemon.client_as("class"));
+    drop(held);
+    eventually("there is room again", || list().is_ok());
+}
+
+#[test]
+fn all_tenants_requests_have_a_total_that_spares_small_calls_and_streams() {
+    let daemon = Daemon::service("host_memory = '1 GiB'", &[]);
+    let mut late = daemon.connect_as("late");
+    // A message counts from when its length is known, so these send no more than that.
+    let announce = |tenant: &str| {
+        let head = frames::head("simgpu.v1.GpuService/OpenSession", &daemon.token(tenant), &[]);
+        let prefix = [&[0][..], &((64_u32 << 20) - (16 << 10)).to_be_bytes()].concat();
+        let calls = (0..4).flat_map(|number| [frames::call(number, &head), frames::body(number, &prefix)].concat());
+        stranger(&daemon, &[PREFACE, &calls.collect::<Vec<_>>()].concat())
+    };
+    // With their headers, these fill it to the byte.
+    let held = ["a", "b", "c", "d"].map(announce);
+    let mut open =
+        |bytes| late.rpc(Rpc::open_session, OpenSessionRequest { label: "x".repeat(bytes), ..Default::default() });
+    held.iter().for_each(frames::ping);
+    assert_fails(open(9 << 20), DevicesUnavailable, &["bytes of requests"]);
+    open(7 << 20).unwrap();
+    let mut bystander = daemon.client_as("class");
+    let large = LoadModuleRequest { device: 99, images: vec![vec![0; 20 << 20].into()], ..Default::default() };
+    assert_fails(bystander.call(large), InvalidDevice, &[]);
+    drop(held);
+    eventually("there is room again", || open(9 << 20).is_ok());
+}
+
+#[test]
+fn headers_past_the_limit_are_refused() {
+    let daemon = Daemon::start(&["--listen", "127.0.0.1:0"]);
+    let connection = daemon.connect();
+    let list = |bytes| {
+        let mut request = connection.request(ListDevicesRequest {});
+        request.metadata_mut().insert("padding", "x".repeat(bytes).parse().unwrap());
+        connection.wait(Rpc::new(connection.channel.clone()).list_devices(request))
+    };
+    let refusal = list(17 << 10).unwrap_err();
+    assert!(format!("{refusal:?}").contains("431"), "{refusal:?}");
+    list(15 << 10).unwrap();
+}
+
+#[test]
 fn a_server_has_only_so_many_sessions() {
     let daemon = Daemon::start(&["--host-memory", "16 GiB"]);
     let mut connection = daemon.connect();
@@ -148,28 +232,9 @@ fn a_call_ends_at_its_deadline() {
     let daemon = Daemon::service("[pools.one]\ndevices = ['k20x']\nexclusive = true", &[]);
     let _holder = daemon.client_as("class");
     // By hand, since tonic's client would keep the deadline itself.
-    let field = |name: &str, value: &str| {
-        [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
-    };
-    let headers = [
-        vec![0x83, 0x86],
-        field(":path", "/simgpu.v1.GpuService/OpenSession"),
-        field("authorization", &format!("Bearer {}", daemon.token("ci"))),
-        field("grpc-timeout", "50m"),
-    ]
-    .concat();
-    let empty_message = [0, 0, 5, 0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0];
-    let call = [PREFACE, &[0, 0, headers.len() as u8, 1, 4, 0, 0, 0, 1], &headers, &empty_message].concat();
-    let mut socket = stranger(&daemon, &call);
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let mut frames = std::iter::repeat_with(|| {
-        let mut head = [0; 9];
-        socket.read_exact(&mut head).unwrap();
-        socket.read_exact(&mut vec![0; u16::from_be_bytes([head[1], head[2]]).into()]).unwrap();
-        (head[3], head[4])
-    });
-    // Headers that end the stream.
-    assert!(frames.any(|kind_and_flags| kind_and_flags == (1, 5)));
+    let head = frames::head("simgpu.v1.GpuService/OpenSession", &daemon.token("ci"), &[("grpc-timeout", "50m")]);
+    let socket = stranger(&daemon, &[PREFACE, &frames::call(0, &head), &frames::whole_body(0, &[0; 5])].concat());
+    frames::next_refusal(&socket);
     assert!(daemon.connect_as("admin").status().queue.is_empty());
 }
 

@@ -6,6 +6,7 @@ mod cache;
 mod config;
 mod connections;
 mod faults;
+mod frames;
 mod grpcurl;
 mod host_memory;
 mod kernels;

@@ -49,10 +49,24 @@ fn an_engine_that_sends_nonsense_is_killed() {
     for (deed, why) in [
         ("noise", "failed to decode"),
         ("giant", "too large"),
+        ("lists", "lists would take"),
         ("silence", "empty report"),
         ("span", "outside its ring"),
     ] {
         assert_stopped(deed, why);
+    }
+}
+
+#[test]
+fn what_an_engine_makes_the_daemon_hold_counts_against_the_budget() {
+    for deed in ["reports", "unfinished"] {
+        let (daemon, mut bystander, _root) = start(deed, &["--host-memory", "100 MiB"]);
+        // With no stream, its notices are kept.
+        let mut owner = daemon.connect().open(&[]).unwrap();
+        let answer = owner.rpc(Rpc::malloc, MallocRequest { device: 0, bytes: 4, kind: 0 });
+        assert_fails(answer, MemoryAllocation, &["beyond its allocations"]);
+        eventually("it is given back", || bystander.connection.status().node.unwrap().host_used_bytes < 50 << 20);
+        assert_serves(&mut bystander);
     }
 }
 

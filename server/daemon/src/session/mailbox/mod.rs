@@ -1,5 +1,6 @@
 //! Gets replies and notices to the client: on its stream, or to the plain RPC that waits for them.
 
+mod memory;
 mod slots;
 mod stream;
 
@@ -46,6 +47,9 @@ struct State {
     last_id: u64,
     notices: VecDeque<Notice>,
     kept_bytes: usize,
+    kept_list_bytes: usize,
+    /// Of a report that the engine has yet to finish.
+    arriving_bytes: usize,
     /// Output that was not kept, to be reported with the next that is.
     dropped_bytes: u64,
 }
@@ -77,6 +81,10 @@ impl Mailbox {
 
     pub fn held_bytes(&self) -> u64 {
         lock(&self.held).bytes()
+    }
+
+    pub fn note_arriving(&self, bytes: usize) {
+        self.with_state(|state| state.arriving_bytes = if state.closed { 0 } else { bytes });
     }
 
     /// Starts a stream, as [`Stream::attach`] does, and gives its number.
@@ -141,9 +149,20 @@ impl Mailbox {
 
     pub fn close(&self) {
         self.change(|state| {
-            (state.closed, state.slots) = (true, Slots::default());
+            (state.closed, state.slots, state.arriving_bytes) = (true, Slots::default(), 0);
+            state.take_notices();
             state.tidy();
         });
+    }
+
+    /// Resolves when a closed mailbox has nothing left to send.
+    pub async fn emptied(&self) {
+        self.until(|state| !state.connected || state.stream.bytes == 0).await;
+    }
+
+    /// Drops what a closed mailbox has yet to send. The client is still told why its session ended.
+    pub fn discard(&self) {
+        self.change(|state| state.stream.clear());
     }
 
     pub fn caller(&self) -> Caller<'_> {
@@ -167,7 +186,9 @@ impl Mailbox {
             return;
         }
         let full = self.with_state(|state| {
-            if state.stream.attempt > 0 && !state.closed {
+            if state.closed {
+                return false;
+            } else if state.stream.attempt > 0 {
                 state.stream.push(messages);
             } else {
                 for message in messages {
@@ -191,7 +212,8 @@ impl Mailbox {
         let mut state = lock(&self.state);
         let outcome = change(&mut state);
         let answers: usize = state.slots.iter().flatten().map(|slot| slot.bytes).sum();
-        lock(&self.held).set((state.stream.bytes + state.kept_bytes + answers) as u64);
+        let notices = state.kept_bytes + state.kept_list_bytes;
+        lock(&self.held).set((state.arriving_bytes + state.stream.bytes + notices + answers) as u64);
         outcome
     }
 
@@ -242,6 +264,7 @@ impl State {
             return;
         }
         self.kept_bytes += notice.encoded_len();
+        self.kept_list_bytes += memory::of_notice(&notice);
         self.notices.push_back(notice);
         while self.kept_bytes > KEPT_OUTPUT_BYTES || self.notices.len() > KEPT_NOTICES {
             // Output and reports go first, since a stream may be waiting on a host function's notice.
@@ -250,6 +273,7 @@ impl State {
             let oldest = self.notices.iter().position(|notice| !vital(notice));
             let Some(dropped) = self.notices.remove(oldest.unwrap_or(0)) else { break };
             self.kept_bytes -= dropped.encoded_len();
+            self.kept_list_bytes -= memory::of_notice(&dropped);
             if let Some(notice::Kind::Output(output)) = dropped.kind {
                 let lost = output.dropped_bytes.saturating_add(output.text.len() as u64);
                 self.dropped_bytes = self.dropped_bytes.saturating_add(lost);
@@ -258,7 +282,7 @@ impl State {
     }
 
     fn take_notices(&mut self) -> Vec<Notice> {
-        self.kept_bytes = 0;
+        (self.kept_bytes, self.kept_list_bytes) = (0, 0);
         let mut notices = Vec::from(std::mem::take(&mut self.notices));
         for notice in &mut notices {
             if let Some(notice::Kind::Output(output)) = &mut notice.kind {

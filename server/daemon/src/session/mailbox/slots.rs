@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use prost::Message;
 use simgpu_proto::v1::command::Request;
 use simgpu_proto::v1::reply::Response;
 use simgpu_proto::wire::CALL_SLOTS;
@@ -10,6 +11,7 @@ use simgpu_proto::{CALL_METADATA, CudaCode, Error};
 use tokio::sync::watch;
 use tonic::metadata::MetadataMap;
 
+use super::memory;
 use crate::session::Session;
 
 type Outcome = Result<Option<Response>, Error>;
@@ -57,7 +59,12 @@ impl Session {
             };
             session.mailbox.with_state(|state| {
                 if let Some(kept) = state.slots[slot].as_mut().filter(|kept| kept.number == number) {
-                    kept.bytes = outcome.iter().flatten().map(Response::encoded_len).sum();
+                    kept.bytes = match &outcome {
+                        Ok(answer) => {
+                            answer.as_ref().map_or(0, |answer| answer.encoded_len() + memory::of_response(answer))
+                        }
+                        Err(error) => error.encoded_len() + memory::of_error(error),
+                    };
                 }
             });
             sender.send_replace(Some(outcome));

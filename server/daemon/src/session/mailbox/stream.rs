@@ -8,6 +8,8 @@ use simgpu_proto::v1::{AttachRequest, AttachResponse, ServerMessage, server_mess
 use simgpu_proto::wire::WIDE_WINDOW_BYTES;
 use simgpu_proto::{CudaCode, Error};
 
+use super::memory;
+
 /// How much waits for a client that is slow to read, before its engine is made to wait.
 const UNSENT_BYTES: usize = 1 << 20;
 /// A resumable session also keeps what has been sent, until the client has counted it.
@@ -65,8 +67,9 @@ impl Stream {
         if messages.is_empty() {
             return;
         }
+        let lists: usize = messages.iter().flat_map(|message| &message.kind).map(memory::of_message).sum();
         let mut batch = AttachResponse { messages, ..Default::default() };
-        let weight = BATCH_BYTES + batch.encoded_len() + size_of_val(batch.messages.as_slice());
+        let weight = BATCH_BYTES + batch.encoded_len() + size_of_val(batch.messages.as_slice()) + lists;
         self.unasked_bytes += weight;
         if self.resumable && self.unasked_bytes >= ASK_EVERY_BYTES {
             (batch.acknowledge, self.unasked_bytes) = (true, 0);
