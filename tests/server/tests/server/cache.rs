@@ -119,7 +119,7 @@ fn a_compile_process_that_dies_while_idle_is_replaced() {
 
 #[test]
 fn a_large_kernel_that_proves_hot_is_compiled_again_and_keeps_its_results() {
-    const STEPS: u32 = 2000;
+    const STEPS: u32 = 4000;
     let steps: String = (0..STEPS).map(|step| format!("mul.lo.u32 %x, %x, 3; xor.b32 %x, %x, {step};\n")).collect();
     let ptx = format!(
         ".version 7.0 .target sm_60 .address_size 64
