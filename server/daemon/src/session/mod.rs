@@ -183,7 +183,7 @@ impl Session {
         } else {
             let _ = tokio::time::timeout(AFTERLIFE, self.mailbox.emptied()).await;
         }
-        self.mailbox.discard();
+        self.mailbox.drop_unsent();
     }
 
     /// Frees the session's devices, and stops its tasks, which takes its processes with them.

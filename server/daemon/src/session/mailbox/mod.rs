@@ -150,7 +150,6 @@ impl Mailbox {
     pub fn close(&self) {
         self.change(|state| {
             (state.closed, state.slots, state.arriving_bytes) = (true, Slots::default(), 0);
-            state.take_notices();
             state.tidy();
         });
     }
@@ -161,8 +160,14 @@ impl Mailbox {
     }
 
     /// Drops what a closed mailbox has yet to send. The client is still told why its session ended.
-    pub fn discard(&self) {
+    pub fn drop_unsent(&self) {
         self.change(|state| state.stream.clear());
+    }
+
+    /// Drops its notices as well, which a job would otherwise collect after the end.
+    pub fn discard(&self) {
+        self.drop_unsent();
+        self.take_notices();
     }
 
     pub fn caller(&self) -> Caller<'_> {
