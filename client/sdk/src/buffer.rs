@@ -66,8 +66,8 @@ impl Device {
         self.session.op(async move {
             let bytes = len.saturating_mul(size_of::<T>()) as u64;
             let request = v1::MallocRequest { device: self.index, bytes, kind: kind.into() };
-            let address = self.session.call(request).await?.address;
-            let memory = self.own(address, |address| v1::FreeRequest { address }.into());
+            let free = |address| v1::FreeRequest { address }.into();
+            let (memory, _) = self.create(request, |response| response.address, free).await?;
             Ok(Buffer { memory, len, module: None, element: PhantomData })
         })
     }

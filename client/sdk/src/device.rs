@@ -91,12 +91,16 @@ impl Device {
         self.session.link().send(self.index, request.into(), None)
     }
 
-    fn resets(&self) -> u64 {
+    pub(crate) fn resets(&self) -> u64 {
         self.session.0.resets[self.index as usize].load(Relaxed)
     }
 
     pub(crate) fn own(&self, handle: u64, release: fn(u64) -> command::Request) -> Owned {
-        Owned { device: self.clone(), handle, resets: self.resets(), release: Some(release) }
+        self.own_since(self.resets(), handle, release)
+    }
+
+    pub(crate) fn own_since(&self, resets: u64, handle: u64, release: fn(u64) -> command::Request) -> Owned {
+        Owned { device: self.clone(), handle, resets, release: Some(release) }
     }
 }
 

@@ -43,6 +43,7 @@ mod session;
 mod shared;
 mod stream;
 mod typed;
+mod unclaimed;
 
 pub use address::Address;
 pub use buffer::Buffer;

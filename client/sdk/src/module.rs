@@ -42,8 +42,8 @@ impl Device {
             let managed_from = twin.map_or(Ok(0), |twin| twin.0.code.live_beside(self))?;
             let (device, strict) = (self.index, self.session.0.strict);
             let request = v1::LoadModuleRequest { device, images, managed_from, strict, ..Default::default() };
-            let info = self.session.call(request).await?;
-            let code = self.own(info.module, |module| v1::UnloadModuleRequest { module }.into());
+            let unload = |module| v1::UnloadModuleRequest { module }.into();
+            let (code, info) = self.create(request, |info| info.module, unload).await?;
             let kernels = info.kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect();
             Ok(Module(Arc::new(Loaded { code, info, kernels })))
         })

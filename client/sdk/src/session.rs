@@ -16,6 +16,7 @@ use crate::op::OnLink;
 use crate::options::NoticeHandler;
 use crate::reports::Reports;
 use crate::shared::SharedMemory;
+use crate::unclaimed::Unclaimed;
 use crate::{Address, CudaCode, Device, Op, Options, Result};
 
 /// A connection to a daemon, and the devices that it granted.
@@ -34,6 +35,7 @@ pub(crate) struct Shared {
     pub resets: Vec<AtomicU64>,
     pub shared_memory: Option<Arc<SharedMemory>>,
     pub strict: bool,
+    pub unclaimed: Unclaimed,
     handles: AtomicU64,
     on_notice: Mutex<NoticeHandler>,
 }
@@ -110,6 +112,7 @@ impl Session {
     /// Sends any command of the protocol, and gives its response.
     pub fn call<C: Call<Response: Send + 'static> + Send>(&self, request: C) -> impl Op<C::Response> {
         self.op(async move {
+            self.release_unclaimed()?;
             let response = self.link().call(request)?.await;
             self.deliver_notices();
             response
@@ -180,6 +183,7 @@ async fn open(link: OpenLink, mut options: Options) -> Result<Session> {
         shared_memory: SharedMemory::open(&info, shared_memory_key),
         info,
         strict: options.strict,
+        unclaimed: Unclaimed::default(),
         handles: AtomicU64::new(0),
         on_notice: options.on_notice.into(),
     })))

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::thread;
 
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use simgpu::{Argument, Buffer, CudaCode, Device, Kernel, Launch, Op, Options, Result, Session, StreamOptions};
+use simgpu_server_tests::eventually;
 
 use crate::support::Daemon;
 
@@ -72,6 +74,25 @@ fn buffers_copy_within_their_bounds_and_free_themselves() -> Result<()> {
     assert_eq!(code(device.alloc::<u8>(most).wait()), CudaCode::MemoryAllocation);
     drop(large);
     device.alloc::<u8>(most).wait().map(drop)
+}
+
+#[test]
+fn what_a_caller_gave_up_waiting_for_is_released() -> Result<()> {
+    let daemon = Daemon::start(&[]);
+    let (device, _kernel) = open(&daemon);
+    let free_bytes = || device.memory_info().wait().unwrap().free_bytes;
+    let (before, process) = (free_bytes(), Pid::from_child(&daemon.child));
+    let module = ".version 7.0 .target sm_60 .address_size 64 .global .b8 large[1000000];";
+
+    kill_process(process, Signal::STOP).unwrap();
+    waitpid(Some(process), WaitOptions::UNTRACED).unwrap();
+    assert!(device.alloc::<u8>(1 << 20).wait_checking(|| Err(())).is_err());
+    assert!(device.load_module(module).wait_checking(|| Err(())).is_err());
+    kill_process(process, Signal::CONT).unwrap();
+    let watcher = simgpu::Client::connect(options(&daemon.address)).wait()?;
+    eventually("both are made", || watcher.status().wait().unwrap().devices[0].used_bytes > 2_000_000);
+    eventually("their memory is back", || free_bytes() == before);
+    Ok(())
 }
 
 #[test]
