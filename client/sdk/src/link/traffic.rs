@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Wake, Waker};
 
 use prost::encoding::message;
-use simgpu_proto::v1::{Command, Notice, Reply, command, notice, reply, server_message};
+use simgpu_proto::v1::{Command, DeviceOutput, Notice, Reply, command, notice, reply, server_message};
 use simgpu_proto::wire::MAX_MESSAGE_BYTES;
 
 use super::attached::Attached;
@@ -24,8 +24,8 @@ const COMMANDS_FIELD: u32 = 1;
 pub(super) const FULL_BATCH_BYTES: usize = 32 << 10;
 /// What a batch may gain as it is sent.
 const RECEIVED_FIELD_BYTES: usize = 16;
-/// Device output that no call has collected is dropped, oldest first, beyond this.
-const MAX_OUTPUT_BYTES: usize = 256 << 20;
+/// Device output that no call has collected is dropped, oldest first, beyond this. The largest `printf` buffer fits.
+const MAX_OUTPUT_BYTES: usize = 257 << 20;
 
 /// Takes a command's reply, and fails with an error that nobody has been told. It is dropped if the link fails first.
 pub(crate) type OnReply = Box<dyn FnOnce(Option<reply::Response>) -> Result<()> + Send>;
@@ -157,20 +157,37 @@ impl Traffic {
     fn noticed(&mut self, notice: notice::Kind) {
         match &notice {
             notice::Kind::Fault(fault) => self.faults.extend(fault.error.clone().map(|error| (fault.device, error))),
-            notice::Kind::Output(output) => self.output_bytes += output.text.len(),
+            notice::Kind::Output(output) => self.output_bytes += weight(output),
             notice::Kind::HostFunction(due) => return self.callbacks.run(due.call, due.error.clone()),
             _ => return self.reports.add(notice),
         }
         self.notices.push_back(notice);
-        for oldest in &mut self.notices {
-            if self.output_bytes <= MAX_OUTPUT_BYTES {
-                break;
-            }
-            if let notice::Kind::Output(output) = oldest {
-                let dropped = mem::take(&mut output.text).len();
-                output.dropped_bytes += dropped as u64;
-                self.output_bytes -= dropped;
-            }
+        while self.output_bytes > MAX_OUTPUT_BYTES {
+            let mut outputs = self.notices.iter_mut().enumerate().filter_map(|(place, notice)| match notice {
+                notice::Kind::Output(output) => Some((place, output)),
+                _ => None,
+            });
+            let Some(((place, oldest), (_, next))) = outputs.next().zip(outputs.next()) else { break };
+            let lost = oldest.dropped_bytes.saturating_add(oldest.text.len() as u64);
+            next.dropped_bytes = next.dropped_bytes.saturating_add(lost);
+            self.output_bytes -= weight(oldest);
+            self.notices.remove(place);
         }
     }
+}
+
+fn weight(output: &DeviceOutput) -> usize {
+    size_of::<notice::Kind>() + output.text.len()
+}
+
+#[test]
+fn output_that_nobody_collects_is_dropped_oldest_first_and_counted() {
+    let (mut traffic, text) = (Traffic::default(), simgpu_proto::Bytes::from(vec![0; 1 << 20]));
+    traffic.noticed(notice::Kind::Fault(Default::default()));
+    for device in 0..1000 {
+        traffic.noticed(notice::Kind::Output(DeviceOutput { device, text: text.clone(), dropped_bytes: 0 }));
+    }
+    let notices = traffic.take_notices();
+    assert!(notices.len() == 257 && matches!(notices[0], notice::Kind::Fault(_)));
+    assert_eq!(notices[1], notice::Kind::Output(DeviceOutput { device: 744, text, dropped_bytes: 744 << 20 }));
 }
