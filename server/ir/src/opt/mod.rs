@@ -286,9 +286,9 @@ impl Prepared {
                 cfg::compact(&mut f);
             }
             records::join(&mut f, &region.shapes, &mut records);
-            (f, region.wait)
+            ssa::check(&f).map(|()| (f, region.wait)).map_err(Error::Broken)
         });
-        let rewritten = rewritten.collect();
+        let rewritten = rewritten.collect::<Result<_, _>>()?;
         if !bodies.is_empty() || !records.is_empty() {
             analysed = analyse(rewritten, WARP, row_lanes);
         }

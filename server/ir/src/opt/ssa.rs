@@ -3,7 +3,7 @@
 use super::cfg::{Cfg, Dominators, compact, split_edge};
 use super::live::Liveness;
 use super::loops::Loops;
-use crate::{BlockId, Function, Inst, Loc, Op, Value, Values};
+use crate::{Block, BlockId, Edge, Function, Inst, Loc, Op, Terminator, Value, Values};
 
 /// Renames values so that each is assigned once, adding block parameters where assignments meet.
 pub fn construct(f: &mut Function) {
@@ -88,6 +88,7 @@ fn rename(f: &mut Function, dominators: &Dominators) {
 /// Makes every value that outlives its loop pass through a parameter at the loop's exit.
 /// Lanes leave at different times, and that parameter is where each one's last value is kept.
 pub fn close_loops(f: &mut Function) {
+    part_loops(f);
     let cfg = Cfg::new(f);
     let loops = Loops::new(&cfg);
     let live = Liveness::new(f, &cfg);
@@ -105,6 +106,26 @@ pub fn close_loops(f: &mut Function) {
     }
     add_params(f, &escaping);
     construct(f);
+}
+
+/// Puts a block before each loop that is entered straight from another. What closes the first loop would otherwise be
+/// defined in the second, and leave that one open.
+fn part_loops(f: &mut Function) {
+    let cfg = Cfg::new(f);
+    let loops = Loops::new(&cfg);
+    for of in &loops.all {
+        let entering = || cfg.preds[of.header.index()].iter().filter(|&&pred| !loops.contains(of, pred));
+        if !entering().any(|&pred| loops.around(pred).next().is_some_and(|other| !loops.contains(other, of.header))) {
+            continue;
+        }
+        let (between, header) = (f.new_block(), f[of.header].params.clone());
+        let params: Values = header.into_iter().map(|param| f.new_value(f.ty(param))).collect();
+        let end = Terminator::Jump(Edge { to: of.header, args: params.clone() });
+        f[between] = Block { params, insts: Vec::new(), end, end_loc: f[of.header].end_loc };
+        for &pred in entering() {
+            f[pred].end.edges_mut().iter_mut().filter(|edge| edge.to == of.header).for_each(|edge| edge.to = between);
+        }
+    }
 }
 
 /// Replaces block parameters by copies, so that edges can be moved freely. The entry keeps its own.
