@@ -59,7 +59,7 @@ def test_the_engine_is_sandboxed_in_a_container_with_no_capability(compose, toke
         workload.check_session(session)
         daemon, engine = status("simgpud"), status("simgpu-engine")
     assert int(daemon["CapBnd"], 16) == 0 and daemon["Uid"].split()[0] == "10001"
-    assert int(engine["Seccomp_filters"]) == int(daemon["Seccomp_filters"]) + 1
+    assert int(engine["Seccomp_filters"]) == int(daemon["Seccomp_filters"]) + 2
 
 
 def test_jobs_tokens_and_the_certificate_outlast_the_container(compose, token, ca):
