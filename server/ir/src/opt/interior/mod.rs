@@ -5,6 +5,7 @@
 //! interior version then needs no masks and no bounds checks, and any other block runs the region as it was.
 
 mod guard;
+mod likely;
 mod trips;
 mod values;
 
@@ -79,6 +80,9 @@ struct Analysis<'a> {
     reached: Vec<Value>,
     needs: Needs,
     replacements: FxHashMap<Value, Inst>,
+    /// What conditions are in most blocks, and the edge that each of some branches is held to.
+    likely: FxHashMap<Value, bool>,
+    assumed: Vec<(BlockId, usize)>,
     counted: Vec<Counted>,
     /// By header: the most times that a loop repeats.
     repeats: FxHashMap<BlockId, Value>,
@@ -108,6 +112,8 @@ pub fn version(region: &Region, layout: &Layout, records: &[Record]) -> Option<F
         exits: FxHashSet::default(),
         needs: Needs::new(),
         replacements: FxHashMap::default(),
+        likely: FxHashMap::default(),
+        assumed: Vec::new(),
         counted: Vec::new(),
         repeats: FxHashMap::default(),
         touched: BTreeMap::new(),
@@ -153,8 +159,10 @@ impl Analysis<'_> {
             }
             for (at, inst) in f[id].insts.iter().enumerate() {
                 self.inst(inst);
+                self.likely.extend(self.guess(inst).map(|holds| (inst.results[0], holds)));
                 self.access(id, at, records, brief);
             }
+            self.assume(id, &cfg);
             work += turns * (f[id].insts.len() + 1);
             savings += turns * (saved(self) - before);
         }
@@ -248,6 +256,9 @@ impl Analysis<'_> {
             if let Terminator::Branch(condition, _) = &mut f[copy(block)].end {
                 *condition = test;
             }
+        }
+        for (id, edge) in self.assumed {
+            f[copy(id)].end = Terminator::Jump(f[copy(id)].end.edges()[edge].clone());
         }
         ssa::construct(&mut f);
         simplify::simplify(&mut f, positions);
