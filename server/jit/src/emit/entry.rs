@@ -49,6 +49,7 @@ pub fn kernel(llvm: &Llvm, machine: &Machine, plan: &Plan, quick: bool) -> Emitt
             quick,
             sites: &mut sites,
             trampoline,
+            request: b.slot(llvm.int(64).array(super::helper::ARGUMENTS)),
             context: function.param(0),
             shared: function.param(1),
             local: function.param(2),

@@ -10,11 +10,12 @@ use super::inst::Operands;
 use super::value::Shaped;
 use crate::llvm::{Builder, Int, Llvm, Machine, Ty, Val};
 
-/// The type of [`simgpu_abi::HelperFn`]. Its arguments fill their registers: LLVM takes a register that passes a
-/// narrower one to the trampoline to be kept, and it is not.
+/// How many arguments a [`simgpu_abi::HelperFn`] has. They reach the trampoline in memory: a register that passed one
+/// would be of no use to the loop around the call.
+pub const ARGUMENTS: u32 = 6;
+
 fn signature(llvm: &Llvm) -> Ty {
-    let word = llvm.int(64);
-    word.taking(&[llvm.pointer(), word, word, word, word, word])
+    llvm.int(64).taking(&[llvm.pointer()])
 }
 
 /// Defines a function that calls the helper and keeps every register.
@@ -30,8 +31,11 @@ pub fn trampoline(llvm: &Llvm, machine: &Machine, quick: bool) -> Val {
     }
     let b = Builder::new(llvm, function);
     b.intrinsic("x86.avx.vzeroupper", &[], &[]);
-    let helper = b.load(llvm.pointer(), b.offset(function.param(0), offset_of!(Context, helper) as i64));
-    b.finish(Some(b.call(signature(llvm), helper, &(0..6).map(|i| function.param(i)).collect::<Vec<_>>())));
+    let (word, pointer) = (llvm.int(64), llvm.pointer());
+    let types = [pointer, word, word, word, word, word];
+    let args: Vec<Val> = (0..).zip(types).map(|(i, ty)| b.load(ty, b.offset(function.param(0), 8 * i))).collect();
+    let helper = b.load(pointer, b.offset(args[0], offset_of!(Context, helper) as i64));
+    b.finish(Some(b.call(word.taking(&types), helper, &args)));
     function
 }
 
@@ -51,7 +55,10 @@ impl Emitter<'_> {
         let [site, position, lanes] =
             [self.i32(site), b.add(self.position, b.add(self.lane, self.i32(first))), self.bits(mask)]
                 .map(|arg| b.resize(arg, 64, false));
-        b.call(signature(b.llvm), self.trampoline, &[self.context, site, position, lanes, args[0], args[1]])
+        for (i, arg) in (0..).zip([self.context, site, position, lanes, args[0], args[1]]) {
+            b.store(arg, b.offset(self.request, 8 * i));
+        }
+        b.call(signature(b.llvm), self.trampoline, &[self.request])
     }
 
     /// Has the helper do `task` for the active lanes.

@@ -40,8 +40,9 @@ struct Emitter<'a> {
     /// Leave out the paths that exist only for speed.
     quick: bool,
     sites: &'a mut Vec<Site>,
-    /// The function through which the helper is called.
+    /// The function through which the helper is called, and the place for its arguments.
     trampoline: Val,
+    request: Val,
     context: Val,
     shared: Val,
     local: Val,
