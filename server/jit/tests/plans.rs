@@ -2,7 +2,7 @@
 
 use simgpu_abi::{Dim3, Tuning};
 use simgpu_ir::opt::{Form, Plan, Region, plan};
-use simgpu_ir::{Internal, Op};
+use simgpu_ir::{Internal, Op, Terminator};
 
 /// Plans a kernel with `body`, in which `%data` is a pointer, `%n` a number and `%x` the thread's index in x.
 fn planned(block: Dim3, body: &str) -> Plan {
@@ -91,6 +91,19 @@ fn a_clamped_index_is_in_rows_and_unchecked_in_the_interior() {
     let plan = planned([128, 1, 1], &format!("{index} {STORE_AT_I}"));
     // The usual version still scatters.
     assert_eq!((proved(&plan), scattered(&plan)), (1, 1));
+}
+
+#[test]
+fn a_branch_round_an_edge_is_left_out_of_the_interior() {
+    let branches = |skip| {
+        let index = "mov.u32 %i, %ctaid.x; mad.lo.s32 %i, %i, 128, %x;";
+        let plan =
+            planned([128, 1, 1], &format!("{index} setp.{skip}.s32 %p, %i, %n; @%p bra DONE; {STORE_AT_I} DONE:"));
+        let ends = plan.regions.iter().flat_map(|region| &region.function.blocks).map(|block| &block.end);
+        ends.filter(|end| matches!(end, Terminator::Branch(..))).count()
+    };
+    // Few blocks are past the end, so work that only those do keeps its branch.
+    assert_eq!(branches("ge") + 1, branches("lt"));
 }
 
 #[test]
