@@ -42,7 +42,9 @@ pub type Dim3 = [u32; 3];
 pub const SHARED_WINDOW: u64 = 0x0100_0000_0000;
 /// Likewise for local memory.
 pub const LOCAL_WINDOW: u64 = SHARED_WINDOW + WINDOW_SIZE;
-/// Likewise for the kernel's parameters.
+/// A generic address up to this far below [`LOCAL_WINDOW`] has run off the start of a local array, and is blamed so.
+pub const LOCAL_MARGIN: u64 = 1 << 28;
+/// Like [`SHARED_WINDOW`], for the kernel's parameters.
 pub const PARAM_WINDOW: u64 = LOCAL_WINDOW + WINDOW_SIZE;
 /// The span of each window: offsets into one are 32 bits wide.
 pub const WINDOW_SIZE: u64 = 1 << 32;

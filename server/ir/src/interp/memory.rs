@@ -4,7 +4,9 @@
 
 use std::cell::RefCell;
 
-use simgpu_abi::{AccessKind, BadAccess, Dim3, FaultKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
+use simgpu_abi::{
+    AccessKind, BadAccess, Dim3, FaultKind, LOCAL_MARGIN, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE,
+};
 
 use super::Launch;
 use crate::{AtomicOp, Pure, Round, Space, Type, eval};
@@ -27,6 +29,9 @@ pub struct Memory<'m> {
 }
 
 fn resolve(kind: AccessKind, space: Space, address: u64, size: usize) -> BadAccess {
+    if space == Space::Generic && (LOCAL_WINDOW - LOCAL_MARGIN..LOCAL_WINDOW).contains(&address) {
+        return BadAccess { kind, space: Space::Local, address: address % WINDOW_SIZE, size: size as u32 };
+    }
     let within = WINDOWS.into_iter().find(|&(_, start)| address.wrapping_sub(start) < WINDOW_SIZE);
     let (space, start) = if space == Space::Generic { within.unwrap_or((Space::Global, 0)) } else { (space, 0) };
     BadAccess { kind, space, address: address - start, size: size as u32 }

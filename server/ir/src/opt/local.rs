@@ -1,6 +1,6 @@
 //! Lays out the threads' local memory in one window per block, and makes generic addresses plain arithmetic.
 
-use simgpu_abi::{AccessKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, WINDOW_SIZE};
+use simgpu_abi::{AccessKind, LOCAL_MARGIN, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, WINDOW_SIZE};
 
 use super::edit::Builder;
 use super::specialise::digit;
@@ -87,9 +87,9 @@ impl LocalLayout {
     fn generic_access(self, b: &mut Builder, inst: Inst, kind: AccessKind) {
         let data = data_of(&inst, kind);
         let bytes = b.ty(data[0]).bytes() * data.len() as u32;
-        let in_window = b.with(Pure::Sub, inst.args[0], LOCAL_WINDOW);
-        let is_local = b.with(Pure::Compare(Compare::Lt(Sign::Unsigned)), in_window, WINDOW_SIZE);
-        let (offset, start, size) = (b.resize(in_window, Type::B32), self.start(b), self.size(b));
+        let past_margin = b.with(Pure::Sub, inst.args[0], LOCAL_WINDOW - LOCAL_MARGIN);
+        let is_local = b.with(Pure::Compare(Compare::Lt(Sign::Unsigned)), past_margin, LOCAL_MARGIN + WINDOW_SIZE);
+        let (offset, start, size) = (b.resize(inst.args[0], Type::B32), self.start(b), self.size(b));
         let (own, zero) = (b.binary(Pure::Sub, offset, start), b.constant(Type::B32, 0));
         // The other lanes pass, at the start of a frame that has room for them.
         let address = b.value(Op::Pure(Pure::Select), Type::B32, &[is_local, own, zero]);
