@@ -40,7 +40,7 @@ fn main() -> ExitCode {
 fn serve(mut socket: &File) -> io::Result<()> {
     let mut requests = frame::Reader::new(socket);
     let mut source = None;
-    while let Some(Request { images, spec }) = requests.next()? {
+    while let Some(Request { images, spec }) = requests.receive()? {
         let result = answer(source.get_or_insert(Source { images, modules: [None, None] }), spec);
         let result = result.and_then(sendable);
         let mut encoded = BytesMut::new();

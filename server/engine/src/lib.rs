@@ -45,7 +45,7 @@ pub fn serve(socket: File, rings: impl AsFd, confine: impl FnOnce(u64) -> io::Re
     let outbox = Arc::new(Outbox::new(socket.try_clone()?, producer));
     let door = Door::new(socket.try_clone()?)?;
     let mut orders = frame::Reader::new(socket);
-    let Some(setup) = orders.next::<Setup>()? else { return Ok(()) };
+    let Some(setup) = orders.receive::<Setup>()? else { return Ok(()) };
 
     if setup.observe.check {
         check::enable();

@@ -81,7 +81,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// The next message, or `None` at the end of the stream.
-    pub fn next<M: Message + Default>(&mut self) -> io::Result<Option<M>> {
+    pub fn receive<M: Message + Default>(&mut self) -> io::Result<Option<M>> {
         loop {
             if let Some(message) = decode(&mut self.buffer)? {
                 return Ok(Some(message));

@@ -17,10 +17,10 @@ const MEMORY_BYTES: u64 = 3 << 30;
 /// Several times what the slowest case takes in a debug build.
 const SECONDS: u64 = 30;
 
+#[expect(clippy::explicit_write, reason = "the harness keeps what `eprintln` prints until the test ends")]
 fn capped<T>(name: &str, work: impl FnOnce() -> T) -> T {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = simgpu_proto::lock(&TURN);
-    // The harness keeps what `eprintln` prints until the test ends.
     writeln!(std::io::stderr(), "{name} starts at {} s", cpu_seconds()).unwrap();
     for (resource, cap) in [(Resource::Data, MEMORY_BYTES), (Resource::Cpu, cpu_seconds() as u64 + SECONDS)] {
         setrlimit(resource, Rlimit { current: Some(cap), ..getrlimit(resource) }).unwrap();

@@ -29,7 +29,7 @@ impl Emitter<'_> {
             }
             vec![e.int(16).constant(bytes as u64 / 8)]
         };
-        let short = match &it.args[..] {
+        let short = match it.args {
             [only] if condition.is_none() => self.store_stepped(only, values),
             _ => None,
         };

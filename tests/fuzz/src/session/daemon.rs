@@ -72,7 +72,7 @@ fn listen(socket: UnixStream, mut ring: ring::Consumer) -> Receiver<Report> {
     let (sender, receiver) = channel();
     std::thread::spawn(move || {
         let mut reports = frame::Reader::new(socket);
-        while let Some(FromEngine { report: Some(mut report) }) = reports.next().expect("its frames are sound") {
+        while let Some(FromEngine { report: Some(mut report) }) = reports.receive().expect("its frames are sound") {
             if let Report::Answer(Answer { reply, data: Some(span), .. }) = &mut report {
                 let data = ring.take(*span).expect("its spans are sound").into();
                 reply.response = Some(v1::MemcpyFromDeviceResponse { data }.into());
