@@ -23,8 +23,10 @@ const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1_queue.sql")];
 /// that would have it cut back and grown again each time.
 const SQLITE_WRITER: &str = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432";
-/// A node that freezes in a transaction must not keep its rows locked.
+/// A node that freezes in a transaction must not keep its rows locked. At a stricter isolation level, which a server
+/// may have as its default, one that has waited for a row's lock fails.
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = error;
+    SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 const POSTGRES_CONNECTIONS: u32 = 8;
 const SQLITE_READERS: u32 = 4;

@@ -21,8 +21,10 @@ pub struct Postgres {
 }
 
 impl Postgres {
+    /// Its default isolation level is one that the store must not inherit.
     pub fn start() -> Self {
-        Self::start_with(&[("postgresql.auto.conf", "listen_addresses = ''")])
+        let settings = "listen_addresses = ''\ndefault_transaction_isolation = serializable";
+        Self::start_with(&[("postgresql.auto.conf", settings)])
     }
 
     /// It listens on loopback too, and refuses plain text. Gives its port and its certificate.
