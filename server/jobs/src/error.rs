@@ -54,8 +54,10 @@ impl From<sqlx::Error> for Error {
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
             // SQLITE_FULL, and PostgreSQL's disk_full.
             Some("13" | "53100") => Self::DiskFull,
-            // SQLite's "corrupt" and "not a database"; PostgreSQL's wrong role, password, database and privilege.
-            Some("11" | "26" | "28000" | "28P01" | "3D000" | "42501") => Self::unusable(error),
+            // SQLite's codes are the extended ones: "corrupt", "corrupt index" and "not a database".
+            Some("11" | "779" | "26") => Self::unusable(error),
+            // PostgreSQL's wrong role, password, database and privilege.
+            Some("28000" | "28P01" | "3D000" | "42501") => Self::unusable(error),
             // A certificate that cannot be trusted comes as invalid data.
             _ if matches!(&error, sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData) => {
                 Self::unusable(error)

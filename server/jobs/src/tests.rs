@@ -46,6 +46,19 @@ async fn a_full_disk_is_a_clear_error_and_loses_nothing() {
     assert!(second.to_string().contains("another simgpud has it"));
 }
 
+#[tokio::test]
+async fn a_damaged_index_is_not_tried_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&Location::Sqlite(folder.path().join("jobs.sqlite")), RULES).await.unwrap();
+    let (job, _) = store.submit("ci", QUOTA, "", spec(1)).await.unwrap();
+    let damage = "PRAGMA writable_schema = ON;
+        UPDATE sqlite_schema SET sql = 'CREATE INDEX jobs_by_due ON jobs (label, due)' WHERE name = 'jobs_by_due';
+        PRAGMA writable_schema = RESET";
+    store.database.writers.execute(damage).await.unwrap();
+    let error = store.delete(&Scope::All, &job.id).await.unwrap_err();
+    assert!(!error.may_pass() && error.to_string().contains("779"), "{error}");
+}
+
 /// When a migration is added, add a dump of its version beside this one, and change no older dump.
 #[tokio::test]
 async fn a_database_of_version_1_opens() {
