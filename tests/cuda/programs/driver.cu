@@ -300,6 +300,10 @@ static void memory() {
     void *answers[] = {&context, &type, &ordinal, &bytes};
     DONE(cuPointerGetAttributes(4, asked, answers, rows + 9));
     EXPECT(context == current() && type == CU_MEMORYTYPE_DEVICE && ordinal == 0 && bytes == 6 * pitch);
+#if CUDA_VERSION >= 13050
+    DONE(cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL, rows));
+    EXPECT(ordinal == -1);
+#endif
     GIVES(INVALID_VALUE, cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)&type));
 
     int *pinned;

@@ -218,6 +218,8 @@ static void peers() {
     OK(cudaDeviceGetPCIBusId(bus, sizeof bus, 1));
     OK(cudaDeviceGetByPCIBusId(&ordinal, bus));
     EXPECT(can == 1 && ordinal == 1);
+    int too_many[64] = {};
+    FAILS(cudaErrorInvalidValue, cudaSetValidDevices(too_many, 64));
 }
 
 static void a_callback_is_told_of_a_fault(cudaStream_t stream) {

@@ -92,6 +92,9 @@ static void pointers() {
     cudaPointerAttributes found;
     OK(cudaPointerGetAttributes(&found, device + 3));
     EXPECT(found.type == cudaMemoryTypeDevice && found.device == 0 && found.devicePointer == device + 3);
+#if CUDART_VERSION >= 13050
+    EXPECT(found.localityDomainOrdinal == -1);
+#endif
     OK(cudaPointerGetAttributes(&found, pinned + 1));
     EXPECT(found.type == cudaMemoryTypeHost && found.hostPointer == pinned + 1);
     OK(cudaPointerGetAttributes(&found, &plain));

@@ -70,7 +70,9 @@ impl Pointee {
             // The kinds of handle that it can be exported as, and its pool.
             14 | 17 => long(0),
             16 => int(if on_device == 0 { 0 } else { READ_AND_WRITE }),
-            5 | 7 | 20 | 22 => Err(unsupported(&format!("pointer attribute {attribute}"))),
+            // It is in no locality domain.
+            22 => int(u32::MAX),
+            5 | 7 | 20 => Err(unsupported(&format!("pointer attribute {attribute}"))),
             _ => Err(invalid(format!("there is no pointer attribute {attribute}"))),
         }
     }

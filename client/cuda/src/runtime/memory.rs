@@ -64,9 +64,10 @@ pub fn cudaPointerGetAttributes(call: Call, attributes: Out<u8>, address: u64) -
         }
         None => ([UNREGISTERED, NO_DEVICE], [0, address]),
     };
-    let reserved: &[u8] = if call.major == 12 { &[] } else { &[0; 64] };
+    // CUDA 13 adds `localityDomainOrdinal`, which is -1 for none, and reserves the rest.
+    let added: &[u8] = if call.major == 12 { &[] } else { bytemuck::bytes_of(&[-1_i64, 0, 0, 0, 0, 0, 0, 0]) };
     attributes.set_bytes(
-        &[bytemuck::bytes_of(&kind_and_device), bytemuck::bytes_of(&device_and_host_pointers), reserved].concat(),
+        &[bytemuck::bytes_of(&kind_and_device), bytemuck::bytes_of(&device_and_host_pointers), added].concat(),
     )
 }
 

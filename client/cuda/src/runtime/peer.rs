@@ -108,5 +108,8 @@ pub fn cudaChooseDevice(_: Call, ordinal: Out<i32>, properties: In<[u32; 92]>) -
 pub fn cudaSetValidDevices(call: Call, ordinals: In<i32>, count: i32) -> Result<()> {
     let ordinals = ordinals.slice(count.try_into().map_err(|_| invalid("a list cannot have a negative length"))?)?;
     ordinals.iter().try_for_each(|&ordinal| Gpus::get()?.context(ordinal).map(drop))?;
+    if ordinals.len() > Gpus::get()?.contexts.len() {
+        return Err(invalid(format!("there are fewer than {count} devices")));
+    }
     ordinals.first().map_or(Ok(()), |&first| cudaSetDevice(call, first))
 }
