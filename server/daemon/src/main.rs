@@ -23,12 +23,14 @@ mod sessions;
 mod tenant;
 mod transport;
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
+use clap::error::ContextKind;
 use simgpu_proto::{READY_PREFIX, lock};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -46,13 +48,21 @@ use crate::transport::{Endpoints, Server};
 const FAREWELL: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
-    match run(Flags::parse()) {
+    match flags().and_then(run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("simgpud: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+/// A bad card is told as any bad setting is. clap's advice would mislead one who gave it to `simgpu run`.
+fn flags() -> anyhow::Result<Flags> {
+    Flags::try_parse().map_err(|error| match (error.get(ContextKind::InvalidArg), error.source()) {
+        (Some(flag), Some(cause)) if flag.to_string().starts_with("--device ") => anyhow::anyhow!("{cause}"),
+        _ => error.exit(),
+    })
 }
 
 fn run(mut flags: Flags) -> anyhow::Result<()> {

@@ -62,6 +62,7 @@ fn an_interrupt_leaves_no_process_and_no_file() {
 fn mistakes_are_explained() {
     for (options, program, status, expected) in [
         (&["--device", "k20y"][..], "true", 125, "did you mean"),
+        (&["--device", "none.toml"], "true", 125, "simgpud: cannot read none.toml"),
         (&["--server", "localhost"], "true", 125, "HOST:PORT"),
         (&["--server", "unix:none", "--device", "k20x:0"], "true", 125, "CARD[:COUNT]"),
         (&[], "none.cu", 125, "cannot read none.cu"),
