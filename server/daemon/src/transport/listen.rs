@@ -23,7 +23,8 @@ use super::Server;
 use crate::access::Peer;
 use crate::config::Settings;
 
-/// TCP's keepalive finds a lost peer within a minute. HTTP/2's pings would also drop one that is stopped in a debugger.
+/// TCP's keepalive finds a lost peer within a minute, if no data waits for it. HTTP/2's pings and `TCP_USER_TIMEOUT`
+/// would also drop one that is stopped in a debugger.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 /// Connections that wait to be accepted. The kernel may allow fewer.
