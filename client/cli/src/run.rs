@@ -75,7 +75,9 @@ impl Run {
 
     /// A report's file that cannot be written is better found before the program has run. What it holds stays until then.
     pub fn can_write(&self, path: &Path) -> Result<()> {
-        ensure!(path.as_os_str() != self.command[0], "{} is the program itself", path.display());
+        let program = Path::new(&self.command[0]);
+        let same_file = matches!((path.canonicalize(), program.canonicalize()), (Ok(a), Ok(b)) if a == b);
+        ensure!(path != program && !same_file, "{} is the program itself", path.display());
         let opened = File::options().append(true).create(true).open(path);
         opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
     }
