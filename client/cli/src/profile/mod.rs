@@ -108,6 +108,11 @@ impl<'a> Gpu<'a> {
     }
 }
 
+/// The mean, in nanoseconds.
+fn launch_time(kernel: &KernelProfile) -> f64 {
+    1e9 * kernel.seconds() / kernel.launches as f64
+}
+
 /// Each kernel as each of the GPUs ran it, the one that took the first GPU longest first.
 fn side_by_side<'a>(gpus: &[Gpu<'a>]) -> Vec<Vec<Option<&'a KernelProfile>>> {
     let mut rows: Vec<Vec<Option<&KernelProfile>>> = Vec::new();

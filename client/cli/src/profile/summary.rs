@@ -4,7 +4,7 @@ use console::truncate_str;
 use simgpu::proto::names::readable;
 use simgpu::proto::v1::KernelProfile;
 
-use super::{Gpu, numbers, side_by_side};
+use super::{Gpu, launch_time, numbers, side_by_side};
 use crate::source::{Sources, place};
 use crate::table::columns;
 use crate::text::plain;
@@ -50,7 +50,7 @@ fn comparison(gpus: &[Gpu]) -> String {
     let titles: Vec<String> = gpus.iter().map(|gpu| format!(">{}", plain(&gpu.title))).collect();
     let headings: Vec<&str> = ["Kernel"].into_iter().chain(titles.iter().map(String::as_str)).collect();
     let row = |kernels: Vec<Option<&KernelProfile>>| {
-        let each = |kernel: &KernelProfile| numbers::time(1e9 * kernel.seconds() / kernel.launches as f64);
+        let each = |kernel: &KernelProfile| numbers::time(launch_time(kernel));
         let times = kernels.iter().map(|kernel| kernel.map_or("-".to_owned(), each));
         kernels.iter().flatten().take(1).map(|kernel| name(kernel)).chain(times).collect()
     };

@@ -11,7 +11,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use simgpu::proto::names::readable;
 use simgpu::proto::v1::KernelProfile;
 
-use super::{Gpu, numbers, side_by_side};
+use super::{Gpu, launch_time, numbers, side_by_side};
 use crate::source::{Sources, place};
 use crate::text::plain;
 
@@ -38,10 +38,6 @@ fn colour(gpu: usize) -> String {
 /// For a style's width or position.
 fn percent(part: f64, whole: f64) -> String {
     format!("{:.3}%", 100.0 * part / whole.max(f64::MIN_POSITIVE))
-}
-
-fn launch_time(kernel: &KernelProfile) -> f64 {
-    1e9 * kernel.seconds() / kernel.launches as f64
 }
 
 pub fn page(command: &str, gpus: &[Gpu], sources: &Sources) -> String {
