@@ -97,6 +97,6 @@ fn cuMemGetAddressRange_v2(call: Call, start: Out<u64>, bytes: Out<u64>, address
     let found = Gpus::get()?.memory.find(address);
     let found = found.ok_or_else(|| CudaCode::SymbolNotFound.error(format!("{address:#x} is in no allocation")))?;
     start.offer(found.addresses.start);
-    bytes.offer(found.addresses.end - found.addresses.start);
+    bytes.offer(found.bytes());
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use simgpu::{CudaCode, Event, Op, Result, Stream, StreamOptions};
+use simgpu::{Event, Op, Result, Stream, StreamOptions};
 
 use super::{Graphs, References, Work, replacement};
 use crate::abi::invalid;
@@ -160,9 +160,7 @@ impl Gpus {
         self.captures.refuse(stream, "launch a graph on")?;
         let unfreed = |step: &Step| matches!(&step.work, Work::Alloc(memory) if self.pools.is_allocated(memory));
         if exec.flags & Exec::AUTO_FREE == 0 && exec.plan.steps.iter().any(unfreed) {
-            return Err(
-                CudaCode::InvalidValue.error("memory that the graph's last launch allocated has not been freed")
-            );
+            return Err(invalid("memory that the graph's last launch allocated has not been freed"));
         }
         // Launches of one graph follow one another, whatever their streams.
         let end = match exec.last_launch.take() {
