@@ -27,7 +27,7 @@ use simgpu::proto::files::Time;
 
 use crate::server::Server;
 
-/// The exit status when `run`, `env` or `job` itself fails, as with `timeout`. Any other is the program's or the job's.
+/// The exit status when a command itself fails, as with `timeout`, but for `smi` and `admin`, which give 1.
 const OWN_FAILURE: u8 = 125;
 
 /// Runs CUDA programs on simulated GPUs.

@@ -6,7 +6,7 @@
 //! - [`adopt`] makes a program that links NVIDIA's runtime statically call this one.
 //! - [`state`] is what every API shares: the session, the devices' contexts, memory, streams and code.
 //! - [`texture`] is arrays, and texture and surface objects, in both APIs.
-//! - [`abi`] is C's types, and the only place that reads through the caller's pointers but for copies.
+//! - [`abi`] is C's types, and the only place that reads through the caller's pointers but for copies and PTX text.
 
 mod abi;
 mod adopt;

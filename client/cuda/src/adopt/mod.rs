@@ -22,6 +22,7 @@ pub use self::explain::explain_private_request;
 use self::patch::Jump;
 
 /// A preloaded library's constructors run before the executable's, which register its kernels.
+// SAFETY: the section holds pointers to functions of this type.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = at_load;
