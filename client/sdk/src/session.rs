@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use simgpu_proto::v1::{self, OpenSessionRequest};
 use simgpu_proto::{Bytes, Call, FIRST_SERVER_HANDLE, lock};
@@ -155,8 +155,12 @@ impl Session {
     }
 }
 
+/// For keys that no other client may have. A forked child inherits the hasher's keys, so the process and the time go in.
+pub(crate) fn random() -> u64 {
+    RandomState::new().hash_one((std::process::id(), SystemTime::now()))
+}
+
 async fn open(link: OpenLink, mut options: Options) -> Result<Session> {
-    let random = || RandomState::new().hash_one(());
     // Over a Unix socket, a connection is lost only when one end has died.
     let local = matches!(options.address, Address::Unix(_));
     let shared_memory_key = if local { random() } else { 0 };

@@ -1,7 +1,5 @@
 //! Sending a job: in one message if it is small, and otherwise with its large buffers after it.
 
-use std::hash::{BuildHasher, RandomState};
-
 use prost::Message;
 use simgpu_proto::job::{CHUNK_BYTES, validate};
 use simgpu_proto::v1::job_buffer::Input;
@@ -9,6 +7,7 @@ use simgpu_proto::{Bytes, v1};
 
 use super::retry::retrying;
 use super::{Job, JobSpec, JobState, present};
+use crate::session::random;
 use crate::{Client, Op};
 
 /// The most data that goes with the job itself, and in each later message.
@@ -68,8 +67,7 @@ fn split(job: &JobSpec) -> (v1::SubmitJobRequest, Vec<(u32, Bytes)>) {
     (v1::SubmitJobRequest { spec: Some(spec), idempotency_key }, uploads)
 }
 
-/// Makes this SDK's own retries safe. A forked child inherits the hasher's keys, so the process and the time go in.
+/// Makes this SDK's own retries safe.
 fn random_key() -> String {
-    let half = || RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()));
-    format!("{:016x}{:016x}", half(), half())
+    format!("{:016x}{:016x}", random(), random())
 }
