@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use prost::Message;
+use tonic::Code;
 
 use crate::{Client, Error, Op, Result};
 
@@ -10,7 +11,6 @@ use crate::{Client, Error, Op, Result};
 const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const GRPC_UNAVAILABLE: i32 = 14;
 
 /// Spaces out the tries of one operation.
 pub(super) struct Retry {
@@ -22,7 +22,7 @@ impl Retry {
     /// Returns when it is time to try again, or gives the error back.
     pub async fn after(&mut self, error: Error) -> Result<()> {
         let failing = self.failing_since.get_or_insert_with(Instant::now).elapsed();
-        if error.grpc_code != GRPC_UNAVAILABLE || failing > PATIENCE {
+        if Code::from_i32(error.grpc_code) != Code::Unavailable || failing > PATIENCE {
             return Err(error);
         }
         self.client.pause(failing.clamp(FIRST_PAUSE, LONGEST_PAUSE)).await
