@@ -98,7 +98,7 @@ impl JobSpec {
         let bytes = len.saturating_mul(size_of::<T>()) as u64;
         let (dtype, shape) = dtype::<T>().map(|dtype| (dtype.to_owned(), vec![len as u64])).unwrap_or_default();
         self.spec.buffers.push(v1::JobBuffer { name: name.to_owned(), bytes, dtype, shape, ..rest });
-        JobBuffer { name: name.to_owned(), offset_bytes: 0, element: PhantomData }
+        JobBuffer::named(name)
     }
 }
 
