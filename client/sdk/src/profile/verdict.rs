@@ -63,7 +63,7 @@ impl Waste {
         }
     }
 
-    /// Such as "bank conflicts in shared memory".
+    /// Such as "bank conflicts".
     pub fn name(self) -> &'static str {
         match self {
             Waste::ScatteredLoads => "uncoalesced loads",
