@@ -6,6 +6,8 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use simgpu_proto::files::{Size, Spanned, Time, TomlFile, unknown};
 
+use crate::kernels::BLOCK;
+
 macro_rules! built_in {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../scenarios/", $name, ".toml")))),*] };
 }
@@ -18,8 +20,8 @@ pub const BUILT_IN: &[(&str, &str)] = built_in! {
 const MAX_CLIENTS: u64 = 4096;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
 const MAX_BUFFER_BYTES: u64 = 4 << 30;
-/// Every kernel's block has 256 threads, each with one word.
-const BLOCK_BYTES: u64 = 1024;
+/// Each thread of a block has one word.
+const BLOCK_BYTES: u64 = 4 * BLOCK as u64;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
