@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use simgpu_abi::WARP;
+
 use crate::Card;
 
-const WARP: u32 = 32;
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 /// CUDA reports most limits as a C `int`.
