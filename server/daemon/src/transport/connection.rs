@@ -45,7 +45,7 @@ impl Server {
             () = &mut stopped => return Ok(()),
         };
 
-        let calls = Arc::new(Calls::new(self.clone(), peer));
+        let calls = Calls::new(self.clone(), peer);
         let (mut leaving, mut strangers_calls) = (false, 0);
         loop {
             tokio::select! {
