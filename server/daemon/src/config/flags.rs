@@ -62,7 +62,7 @@ pub struct Flags {
     #[arg(long, value_name = "SECONDS", env = "SIMGPUD_DRAIN_DEADLINE")]
     pub drain_deadline: Option<Time>,
 
-    /// The CPU time that loading a module or compiling a kernel may take [default: 300]
+    /// The CPU time that loading a module or compiling a kernel may take; 0 for no limit [default: 300]
     #[arg(long, value_name = "SECONDS", env = "SIMGPUD_COMPILE_TIMEOUT")]
     pub compile_timeout: Option<Time>,
 
