@@ -99,6 +99,15 @@ pub struct Location {
     pub source: Option<(String, u32)>,
 }
 
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.source {
+            Some((file, line)) => write!(f, "{file}:{line}"),
+            None => write!(f, "PTX line {}", self.ptx_line),
+        }
+    }
+}
+
 /// Whether a file is one of the toolkit's headers that define `atomicAdd`, the shuffles and the like.
 pub fn is_intrinsic_header(path: &str) -> bool {
     /// What follows `include/` in the paths of the headers.
@@ -119,13 +128,4 @@ pub fn is_intrinsic_header(path: &str) -> bool {
         "__clang_cuda_",
     ];
     path.rsplit_once("include/").is_some_and(|(_, name)| INTRINSICS.iter().any(|start| name.starts_with(start)))
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.source {
-            Some((file, line)) => write!(f, "{file}:{line}"),
-            None => write!(f, "PTX line {}", self.ptx_line),
-        }
-    }
 }
