@@ -35,7 +35,9 @@ fn a_tenants_kernel_timeout_counts_only_time_run() {
     assert_fails(client.synchronize(), LaunchTimeout, &["grind", "400ms"]);
     // With a quarter of two slots, it would have had half of this by the wall's clock.
     assert!(cpu_time(daemon.children("engine")[1]) >= Duration::from_millis(400));
-    assert!(other.work() > 0 && other.client.notices.is_empty());
+    let before = other.work();
+    eventually("the other tenant has got on", || other.work() > before);
+    assert!(other.client.notices.is_empty());
 }
 
 /// Queues launches behind a gate, and then a host function on another stream, which tells when they have been taken in.
