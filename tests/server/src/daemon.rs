@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use simgpu_proto::READY_PREFIX;
 use tempfile::TempDir;
 
-use crate::{Client, Connection};
+use crate::{Client, Connection, not_tested};
 
 /// A program in the target folder, of which tests and examples are one level down.
 pub fn program(name: &str) -> PathBuf {
@@ -54,7 +54,7 @@ impl Daemon {
         };
         if !mounting("true").status().unwrap().success() {
             assert!(std::env::var_os("CI").is_none_or(|ci| ci != "true"), "CI must allow user namespaces");
-            eprintln!("NOT TESTED: a full disk, which needs user namespaces");
+            not_tested("a full disk, which needs user namespaces");
             return None;
         }
         let (mut command, path) = (mounting("exec \"$@\" 2>\"$0/log\""), disk.to_str().unwrap());

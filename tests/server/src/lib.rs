@@ -7,6 +7,7 @@ mod daemon;
 mod load;
 
 use std::fmt::Debug;
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use simgpu_proto::{CudaCode, Error};
@@ -28,6 +29,11 @@ pub fn assert_fails<T: Debug>(result: Result<T, Error>, code: CudaCode, words: &
     assert_eq!(error.code(), code, "{error}");
     assert!(words.iter().all(|word| error.message.contains(word)), "{error} lacks one of {words:?}");
     error
+}
+
+/// Says what a test leaves out. Unlike `eprintln!`, this is not captured.
+pub fn not_tested(what: &str) {
+    let _ = writeln!(io::stderr(), "NOT TESTED: {what}");
 }
 
 /// Waits for something that another process does.

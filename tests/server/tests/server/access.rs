@@ -6,7 +6,7 @@ use simgpu_proto::CudaCode::*;
 use simgpu_proto::Error;
 use simgpu_proto::v1::gpu_service_client::GpuServiceClient as Rpc;
 use simgpu_proto::v1::*;
-use simgpu_server_tests::{Client, Connection, Daemon, eventually};
+use simgpu_server_tests::{Client, Connection, Daemon, eventually, not_tested};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use crate::{assert_fails, assert_serves, simgpud};
@@ -128,7 +128,7 @@ fn without_tokens_each_user_of_the_machine_is_a_tenant() {
     let status = own.connection.status();
     assert_eq!((status.tenant, status.admin), (format!("uid:{}", geteuid().as_raw()), true));
     if !geteuid().is_root() {
-        return eprintln!("NOT TESTED: another user's connection, which only root can make");
+        return not_tested("another user's connection, which only root can make");
     }
     let as_another_user = || {
         rustix::thread::set_thread_uid(Uid::from_raw(4321)).unwrap();
