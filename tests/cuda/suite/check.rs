@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::support::Compiler::{Nvcc12, Nvcc13};
-use crate::support::{Finished, built, cached_build, command, finish, source};
+use crate::support::{Finished, built, cached_build, command, finish, source, subcommand};
 
 fn build(name: &str) -> Option<PathBuf> {
     build_with(name, &[])
@@ -21,9 +21,8 @@ fn build_with(name: &str, more: &[&str]) -> Option<PathBuf> {
 /// What it printed, and its findings.
 fn check(options: &[&str], program: &Path, arguments: &[&str]) -> (Finished, Vec<Value>) {
     let json = tempfile::NamedTempFile::new().unwrap();
-    let mut check = command("timeout");
-    check.args(["--signal=KILL", "300"]).arg(built("simgpu")).args(["check", "--json"]).arg(json.path());
-    let finished = finish(check.args(options).arg("--").arg(program).args(arguments));
+    let options = [options, &["--json", json.path().to_str().unwrap()]].concat();
+    let finished = finish(subcommand("check", &options, program).args(arguments));
     let report: Value = serde_json::from_reader(json).unwrap_or_else(|_| panic!("{finished:?}"));
     (finished, report["findings"].as_array().unwrap().clone())
 }
