@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
-use simgpu::{Client, CudaCode, JobFilter, JobState, Op, Options};
+use simgpu::{CudaCode, JobFilter, JobState, Op};
 use simgpu_server_tests::{Daemon, eventually, fill_disk};
 
 use crate::postgres::{PASSWORD, Postgres};
-use crate::{Site, append, check_appended, endless, job, signal, submit, until};
+use crate::{Site, append, check_appended, client_of, endless, job, signal, submit, until};
 
 #[test]
 fn kill_9_during_200_submissions_loses_no_accepted_job() {
@@ -63,7 +63,7 @@ fn a_job_is_run_again_after_a_death_but_not_for_ever() {
 #[test]
 fn a_full_disk_refuses_new_jobs_and_loses_no_old_one() {
     let Some((daemon, disk)) = Daemon::on_small_disk(80) else { return };
-    let client = Client::connect(Options::new(daemon.address.parse().unwrap())).wait().unwrap();
+    let client = client_of(&daemon);
     let (done, running) = (submit(&client, &append(1)), submit(&client, &endless()));
     check_appended(&client, &done, 1);
     until(&client, &running, JobState::Running);
@@ -108,7 +108,7 @@ fn two_daemons_with_one_data_folder_keep_their_jobs_apart() {
     let daemons =
         ["gtx480", "k40"].map(|card| Daemon::start(&["--data-dir", data.to_str().unwrap(), "--device", card]));
     for (daemon, number) in daemons.iter().zip(1..) {
-        let client = Client::connect(Options::new(daemon.address.parse().unwrap())).wait().unwrap();
+        let client = client_of(daemon);
         check_appended(&client, &submit(&client, &append(number)), number);
         assert_eq!(client.list_jobs(JobFilter::default()).wait().unwrap().len(), 1);
     }

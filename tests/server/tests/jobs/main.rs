@@ -61,6 +61,11 @@ impl Site {
     }
 }
 
+/// For a daemon that has no [`Site`].
+fn client_of(daemon: &Daemon) -> Client {
+    Client::connect(Options::new(daemon.address.parse().unwrap())).wait().unwrap()
+}
+
 fn signal(daemon: &mut Daemon, signal: Signal) {
     // Waiting would otherwise close its stdin, which stops it in another way.
     let _stdin = daemon.process.stdin.take();

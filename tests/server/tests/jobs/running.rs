@@ -3,7 +3,7 @@
 use simgpu::{CudaCode, JobFilter, JobSpec, JobState, Launch, Op};
 use simgpu_server_tests::{Daemon, KERNELS, eventually};
 
-use crate::{Site, append, check_appended, endless, job, submit, until};
+use crate::{Site, append, check_appended, client_of, endless, job, submit, until};
 
 #[test]
 fn launches_run_in_order_and_their_printf_and_times_are_kept() {
@@ -159,7 +159,7 @@ fn results_expire_and_their_space_comes_back() {
 #[test]
 fn a_private_daemon_has_a_database_only_while_it_needs_one() {
     let daemon = Daemon::start(&[]);
-    let client = simgpu::Client::connect(simgpu::Options::new(daemon.address.parse().unwrap())).wait().unwrap();
+    let client = client_of(&daemon);
     client.status().wait().unwrap();
     assert!(!daemon.log().contains("jobs are open"));
     check_appended(&client, &submit(&client, &append(3)), 3);
