@@ -19,7 +19,7 @@ fn inject(admin: &Connection, fault: InjectedFault) -> u32 {
     admin.admin(Admin::inject_fault, InjectFaultRequest { device: 0, fault: fault.into() }).unwrap().sessions
 }
 
-fn metrics_address(daemon: &Daemon) -> String {
+pub fn metrics_address(daemon: &Daemon) -> String {
     daemon.log().split_once("serving metrics address=").unwrap().1.lines().next().unwrap().to_owned()
 }
 

@@ -16,6 +16,7 @@ use tonic::transport::Endpoint;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
+use crate::admin::metrics_address;
 use crate::frames::{self, PREFACE};
 use crate::{assert_fails, assert_serves};
 
@@ -32,16 +33,14 @@ fn is_closed_within(mut socket: &TcpStream, time: Duration) -> bool {
     !socket.read_to_end(&mut Vec::new()).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
-fn endpoint(daemon: &Daemon) -> Endpoint {
+pub fn endpoint(daemon: &Daemon) -> Endpoint {
     Endpoint::from_shared(format!("http://{}", daemon.address)).unwrap()
 }
 
 #[test]
 fn a_connection_that_does_not_finish_its_handshake_is_closed() {
     let daemon = Daemon::service("metrics = '127.0.0.1:0'", &[]);
-    let log = daemon.log();
-    let (_, address) = log.split_once("serving metrics address=").unwrap();
-    let scraper = TcpStream::connect(address.lines().next().unwrap()).unwrap();
+    let scraper = TcpStream::connect(metrics_address(&daemon)).unwrap();
     let [polite, silent, slow] = [PREFACE, b"", &PREFACE[..10]].map(|greeting| stranger(&daemon, greeting));
     assert!([silent, slow, scraper].iter().all(|socket| is_closed_within(socket, PATIENCE)));
     assert!(!is_closed_within(&polite, Duration::from_millis(100)));

@@ -4,8 +4,7 @@ use simgpu_proto::v1::gpu_service_client::GpuServiceClient as Rpc;
 use simgpu_proto::v1::*;
 use simgpu_server_tests::{Client, Daemon, KERNELS, eventually};
 
-use tonic::transport::Endpoint;
-
+use crate::connections::endpoint;
 use crate::{assert_fails, assert_serves};
 
 const MIB: u64 = 1 << 20;
@@ -109,7 +108,7 @@ fn a_tenants_requests_take_only_so_much_of_the_daemon() {
 fn answers_that_a_tenant_does_not_read_take_only_so_much_of_the_daemon() {
     let daemon = Daemon::service("host_memory = '1 GiB'", &[]);
     // A window of one byte leaves every answer with the daemon.
-    let endpoint = Endpoint::from_shared(format!("http://{}", daemon.address)).unwrap();
+    let endpoint = endpoint(&daemon);
     let mut owner = daemon.connect_as("ci").open(&[]).unwrap();
     let address = owner.rpc(Rpc::malloc, MallocRequest { device: 0, bytes: 2 * MIB, kind: 0 }).unwrap().address;
     let read = MemcpyFromDeviceRequest { address, bytes: 2 * MIB, ..Default::default() };
