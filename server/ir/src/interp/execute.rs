@@ -6,12 +6,7 @@ use super::block::Context;
 use super::memory::{Memory, window};
 use super::thread::{Arrival, State, Thread};
 use super::warp::{Warp, lanes};
-use crate::{FuncId, Function, Inst, Module, Op, Order, Special, Type, Value, eval, eval_collective};
-
-/// Whether a loop that holds `op` may be waiting for another thread.
-pub fn polls(op: Op) -> bool {
-    matches!(op, Op::Atomic(..) | Op::Fence | Op::Timer | Op::Clock | Op::Sleep | Op::Load(_, Order::Volatile))
-}
+use crate::{FuncId, Function, Inst, Module, Op, Special, Type, Value, eval, eval_collective};
 
 impl Warp {
     pub fn execute(&mut self, context: &Context, function: &Function, inst: &Inst, active: u32) -> Result<(), Fault> {

@@ -3,7 +3,6 @@
 use simgpu_abi::{Fault, FaultKind};
 
 use super::block::Context;
-use super::execute::polls;
 use super::thread::{State, Thread};
 use crate::{Op, Terminator};
 
@@ -108,7 +107,7 @@ impl Warp {
 
         for inst in &block.insts[start..] {
             step(self)?;
-            self.polled |= polls(inst.op);
+            self.polled |= inst.op.may_poll();
             self.execute(context, function, inst, active)?;
             if matches!(inst.op, Op::Call(_) | Op::CallIndirect) {
                 return Ok(());

@@ -55,7 +55,7 @@ impl Op {
     }
 
     /// Whether a loop around it may be waiting for another thread, or for time to pass.
-    pub(super) fn may_poll(self) -> bool {
+    pub(crate) fn may_poll(self) -> bool {
         matches!(self, Op::Load(_, Order::Volatile) | Op::Atomic(..) | Op::Fence | Op::Timer | Op::Clock | Op::Sleep)
     }
 }
