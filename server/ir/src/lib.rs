@@ -13,6 +13,7 @@ mod op;
 pub mod opt;
 mod print;
 mod rare;
+mod survey;
 mod verify;
 
 pub use describe::describe;

@@ -60,7 +60,7 @@ impl Ranks {
 
 /// The strongly connected components of `blocks` without `head`, in topological order, by Kosaraju's algorithm.
 fn components(function: &Function, predecessors: &[Vec<BlockId>], head: BlockId, blocks: &Blocks) -> Vec<Task> {
-    let order = crate::describe::reverse_postorder(function, head, |block| blocks.contains(&block));
+    let order = crate::survey::reverse_postorder(function, head, |block| blocks.contains(&block));
     let mut free: Blocks = order[1..].iter().copied().collect();
     let mut found = Vec::new();
     for &first in &order {

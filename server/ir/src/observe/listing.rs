@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use simgpu_abi::{Class, Route, Work};
 use smallvec::SmallVec;
 
-use crate::describe::{assignments, free_values, reverse_postorder};
+use crate::survey::{assignments, free_values, reverse_postorder};
 use crate::{BlockId, Function, Inst, Loc, Op, Pure, Space, Special, Terminator};
 
 /// One PTX instruction.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::listing::Listing;
-use crate::describe::assignments;
+use crate::survey::assignments;
 use crate::{Function, Inst, Op, Order, Pure, SharedLayout, Space, Value};
 
 /// What a line loads in place of its own word.
