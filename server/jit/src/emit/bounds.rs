@@ -88,6 +88,11 @@ impl Emitter<'_> {
         like.ty().lanes().map_or(value, |lanes| self.b.splat(value, lanes))
     }
 
+    /// The `start` and the `count` of the [`Bounds`] that a site remembers.
+    pub fn extent(&self, site: u32, like: Val) -> [Val; 2] {
+        [offset_of!(Bounds, start), offset_of!(Bounds, count)].map(|field| self.bounds(site, field, like))
+    }
+
     /// A number of bytes as one of elements, or a huge number if it is not a whole one.
     fn in_elements(&self, bytes: Val, size: u32) -> Val {
         self.b.builtin("fshr", &[bytes, bytes, bytes.ty().constant(size.ilog2().into())])
@@ -219,8 +224,7 @@ impl Emitter<'_> {
     pub fn room(&mut self, address: Val, align: u32, size: u32) -> Val {
         let (b, site) = (self.b, self.site(Task::Probe(align)));
         self.look_up(site, address, align);
-        let [start, count] =
-            [offset_of!(Bounds, start), offset_of!(Bounds, count)].map(|at| self.bounds(site, at, address));
+        let [start, count] = self.extent(site, address);
         let taken = [self.in_elements(b.sub(address, start), align), self.i64((size / align - 1).into())];
         b.mul(taken.into_iter().fold(count, |left, less| b.builtin("usub.sat", &[left, less])), self.i64(align.into()))
     }
@@ -230,8 +234,7 @@ impl Emitter<'_> {
         let (b, site, [first, bytes, wanted]) =
             (self.b, self.site(Task::Probe(size)), [0, 1, 2].map(|i| args[i].parts[0]));
         let holds = |e: &Self| {
-            let [start, count] =
-                [offset_of!(Bounds, start), offset_of!(Bounds, count)].map(|at| e.bounds(site, at, first));
+            let [start, count] = e.extent(site, first);
             let [first, more] = [b.sub(first, start), bytes].map(|bytes| e.in_elements(bytes, size));
             b.compare(Int::LLVMIntULT, first, b.builtin("usub.sat", &[count, more]))
         };

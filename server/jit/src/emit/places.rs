@@ -133,8 +133,7 @@ impl Emitter<'_> {
             let positive = b.compare(Int::LLVMIntSGT, bytes, self.i64(0));
             b.binary(Opcode::LLVMSDiv, b.select(positive, more, bytes), self.i64(scale))
         };
-        let [start, count] =
-            [offset_of!(Bounds, start), offset_of!(Bounds, count)].map(|at| self.bounds(site, at, base));
+        let [start, count] = self.extent(site, base);
         let before = b.sub(start, base);
         let least = if scaling.sign == Sign::Signed { i32::MIN.into() } else { 0 };
         let first = b.builtin("smax", &[steps_to(before), self.i64(least)]);
