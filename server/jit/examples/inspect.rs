@@ -4,6 +4,7 @@
 //!
 //! It prints each kernel's form and the time of each stage. Further words ask for `plan`, `generated`, `optimised` or
 //! `object` (written to `KERNEL.o`), choose `quick`, `full`, `general`, `avx2`, `32` or `64`, or `kernel=PART` of a name.
+//! `counts` and `checks` add the probes of the profiler and of the checker.
 
 use std::time::Instant;
 
