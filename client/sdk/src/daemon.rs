@@ -1,5 +1,6 @@
 //! A simgpud that serves one program.
 
+use std::ffi::OsStr;
 use std::fs::Permissions;
 use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;
@@ -67,7 +68,9 @@ impl PrivateDaemon {
             .tempdir_in(usual.unwrap_or("/tmp".into()))?;
         let address = Address::Unix(folder.path().join("socket"));
         let (lifeline, stdin) = UnixStream::pair()?;
-        if !simgpud.arg("--private").get_args().any(|argument| argument == "--listen") {
+        let listens =
+            |argument: &OsStr| argument == "--listen" || argument.as_encoded_bytes().starts_with(b"--listen=");
+        if !simgpud.arg("--private").get_args().any(listens) {
             simgpud.args(["--listen", &address.to_string()]);
         }
         // In a group of its own, it serves on while the program handles a signal from the terminal.
