@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 use simgpu_abi::{Fault, LaunchConfig};
 use simgpu_check::{Checker, Checking, Host, Shadows, Subject};
 use simgpu_proto::Error;
+use simgpu_proto::names::readable;
 use simgpu_proto::v1::notice;
 
-use crate::code::readable;
 use crate::outbox::Outbox;
 use crate::simt::Kernel;
 

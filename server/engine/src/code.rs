@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use simgpu_abi::{Artifact, Dim3};
 use simgpu_ipc::engine::{Compile, Compiled, Report};
-pub use simgpu_proto::names::readable;
+use simgpu_proto::names::readable;
 use simgpu_proto::{Bytes, CudaCode, Error};
 
 use crate::lock;

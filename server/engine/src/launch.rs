@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use simgpu_abi::{AccessKind, BadAccess, Dim3, Fault, FaultKind, LaunchConfig, Location, Space};
 use simgpu_check::Checking;
 use simgpu_proto::launch::volume;
+use simgpu_proto::names::readable;
 use simgpu_proto::v1::FaultSite;
 use simgpu_proto::{CudaCode, Error};
 
 use crate::check;
-use crate::code::{Code, readable};
+use crate::code::Code;
 use crate::memory::Allocation;
 use crate::observe::{Observation, Subject};
 use crate::services::Services;

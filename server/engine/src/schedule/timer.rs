@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 use simgpu_ipc::engine::Report;
+use simgpu_proto::names::readable;
 
 use super::Scheduler;
 use super::board::Board;
 use super::state::State;
-use crate::code::readable;
 use crate::lock;
 
 const TIME_SLICE: Duration = Duration::from_millis(2);

@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use simgpu_abi::{
     Access, AccessKind, BadAccess, Bounds, FaultKind, LOCAL_WINDOW, MAX_LANES, MAX_ROW_STRIDE, PARAM_WINDOW, Row,
-    SHARED_WINDOW, Space, Task, WINDOW_SIZE,
+    SHARED_WINDOW, Space, Task, WINDOW_SIZE, lanes_of,
 };
 
 use super::helper::Call;
-use super::warps::lanes_of;
 use super::workspace::Head;
 
 /// An allocation or a window.

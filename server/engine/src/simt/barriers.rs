@@ -1,8 +1,7 @@
 //! The barriers of a block in the general form. They count whole warps.
 
+use simgpu_abi::lanes_of;
 use smallvec::SmallVec;
-
-use super::warps::lanes_of;
 
 pub const BARRIERS: usize = 16;
 

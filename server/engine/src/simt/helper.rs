@@ -4,13 +4,12 @@ use std::mem::offset_of;
 
 use simgpu_abi::{
     Context, Dim3, Failure, Fault, FaultKind, Location, MAX_LANES, MAX_SERVICE_VALUES, Operation, Service, Task,
-    Thread, WARP,
+    Thread, WARP, lanes_of,
 };
 use simgpu_ir::{Rare, eval, eval_collective};
 
 use super::log::Log;
 use super::runner::Runner;
-use super::warps::lanes_of;
 use super::workspace::Head;
 
 /// One call of the helper.

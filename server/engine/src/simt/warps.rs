@@ -3,8 +3,9 @@
 //! Of a warp's lanes, those deepest in calls go first, and then those at the earliest region. That brings lanes back
 //! together as a card does. Lanes that only poll give way to the others in the end.
 
-pub use simgpu_abi::lanes_of;
-use simgpu_abi::{Control, Controls, Dim3, EXITED, Entries, Fault, FaultKind, RegionFn, SCATTERED, WARP, Wait};
+use simgpu_abi::{
+    Control, Controls, Dim3, EXITED, Entries, Fault, FaultKind, RegionFn, SCATTERED, WARP, Wait, lanes_of,
+};
 use smallvec::SmallVec;
 
 use super::barriers::{BARRIERS, Barriers, Visit};
