@@ -1,8 +1,8 @@
 //! The SIMT engine: streams, device memory and workers.
 //!
-//! One thread at a time reads the daemon's orders, checks each command (`session`) and queues its work (`schedule`). Workers
-//! take the work that is ready and run it; whichever of them finishes something starts what follows and sends the
-//! replies that were waiting. A timer thread shares the workers between streams, keeps them within the slots
+//! One thread at a time reads the daemon's orders, checks each command (`session`) and queues its work (`schedule`).
+//! Workers take the work that is ready and run it; whichever of them finishes something starts what follows and sends
+//! the replies that were waiting. A timer thread shares the workers between streams, keeps them within the slots
 //! that the daemon grants, and is the watchdog.
 
 mod check;

@@ -109,7 +109,7 @@ impl Arena {
         4 * capacity + LAYOUT.iter().map(|(_, quarantine)| quarantine + GROWTH_BYTES).sum::<u64>()
     }
 
-    /// Finds room for `bytes` zero bytes. `align` is a power of two.
+    /// Finds room for `bytes` zeroed bytes. `align` is a power of two.
     pub fn place(&mut self, bytes: u64, align: u64, purpose: &Purpose) -> Option<Placement> {
         let staggered = bytes >= LARGE_BYTES && !matches!(purpose, Purpose::Pinned | Purpose::Unmapped);
         self.large_allocations += u64::from(staggered);

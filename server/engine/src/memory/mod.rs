@@ -125,7 +125,7 @@ impl Memory {
         self.table.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Allocates zero bytes, aligned to `align` and to what CUDA gives memory of that purpose.
+    /// Allocates zeroed bytes, aligned to `align` and to what CUDA gives memory of that purpose.
     pub fn allocate(self: &Arc<Self>, bytes: u64, align: u32, purpose: Purpose) -> Option<Allocation> {
         let mut arena = lock(&self.arena);
         if self.table().live.len() >= MAX_ALLOCATIONS {

@@ -196,7 +196,7 @@ impl Board {
     }
 
     /// Counts the time `since` the last look, but no more than `most`, against each kernel that has a worker, and shows
-    /// `look` each of them with its time before and after.
+    /// `look` each of them with the time that it had run before.
     pub fn charge_kernels(&mut self, since: Instant, most: Duration, mut look: impl FnMut(JobId, &Job, Duration)) {
         let mut ids: Vec<_> = self.current.iter().flatten().copied().collect();
         ids.sort_unstable();

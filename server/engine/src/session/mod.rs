@@ -1,4 +1,4 @@
-//! Checks each command, and either answers it or queues its work. Only this thread sees the session's handles.
+//! Checks each command, and either answers it or queues its work. One thread at a time has the session.
 
 mod devices;
 mod handles;

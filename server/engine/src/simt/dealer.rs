@@ -24,8 +24,8 @@ impl Dealer {
 
     /// Takes up to `most` blocks. Hands get smaller as a pile does, so that workers finish together.
     pub fn deal(&self, worker: usize, most: u64) -> Option<Range<u64>> {
-        let (later, earlier) = self.0.split_at(worker % self.0.len());
-        earlier.iter().chain(later).find_map(|pile| {
+        let (earlier, rest) = self.0.split_at(worker % self.0.len());
+        rest.iter().chain(earlier).find_map(|pile| {
             let hand = |next: u64| ((pile.end - next) / 4).clamp(1, most);
             let first =
                 pile.next.fetch_update(Relaxed, Relaxed, |next| (next < pile.end).then(|| next + hand(next))).ok()?;

@@ -23,6 +23,10 @@ pub struct Call<'a> {
 }
 
 /// See [`simgpu_abi::HelperFn`].
+///
+/// # Safety
+///
+/// Only generated code may call it, with the context of the workspace that it runs in.
 pub unsafe extern "C" fn helper(context: *mut Context, site: u64, position: u64, lanes: u64, a: u64, b: u64) -> u64 {
     let head = context.wrapping_byte_sub(offset_of!(Head, context)).cast::<Head>();
     // SAFETY: generated code passes on the context that `Workspace::enter` gave it, having named the runner there.
