@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use simgpu_abi::{AccessKind, Dim3, ProbeKind, Probes, Route, Space, Work};
 use simgpu_proto::launch::volume;
+use simgpu_proto::lock;
 use simgpu_proto::v1::{DeviceProperties, Occupancy};
 
 use crate::replay::{Path, bursts, replay};
@@ -131,7 +132,7 @@ impl Counting {
     }
 
     pub(crate) fn add(&self, more: &[Executed]) {
-        let mut seen = self.seen.lock().expect("a panic aborts the engine");
+        let mut seen = lock(&self.seen);
         seen.iter_mut().zip(more).for_each(|(sum, more)| sum.add(more));
     }
 
@@ -141,7 +142,7 @@ impl Counting {
         let replayed = replay(&self.setting, &traces, &self.paths);
         let mut executed = vec![Executed::default(); self.probes.instructions.len()];
         let (mut sectors, mut sampled) = (0, 0);
-        let mut all_seen = self.seen.lock().expect("a panic aborts the engine");
+        let mut all_seen = lock(&self.seen);
         for (index, (probe, seen)) in self.probes.all.iter().zip(all_seen.iter_mut()).enumerate() {
             match probe.kind {
                 ProbeKind::Run(ref run) => {

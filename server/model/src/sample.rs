@@ -10,6 +10,8 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use simgpu_proto::lock;
+
 /// One line of one request. From the top: the probe, whether the memory is local, whether more lines of the request
 /// follow, the line's number, and a bit for each sector.
 #[derive(Clone, Copy)]
@@ -110,7 +112,7 @@ impl Sample {
     }
 
     pub fn add(&self, block: u64, trace: Trace) {
-        let (kept, total) = &mut *self.kept.lock().expect("a panic aborts the engine");
+        let (kept, total) = &mut *lock(&self.kept);
         if self.wants(block) {
             *total += weight(&trace);
             kept.insert(block, trace);
@@ -123,7 +125,7 @@ impl Sample {
 
     /// In the order of their blocks.
     pub fn take(&self) -> Vec<Trace> {
-        std::mem::take(&mut self.kept.lock().expect("a panic aborts the engine").0).into_values().collect()
+        std::mem::take(&mut lock(&self.kept).0).into_values().collect()
     }
 }
 

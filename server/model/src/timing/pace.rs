@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use simgpu_abi::{Event, ProbeKind, Probes, Work};
 use simgpu_proto::launch::volume;
+use simgpu_proto::lock;
 
 use super::Machine;
 use super::cost::{costs, ideal};
@@ -100,7 +101,7 @@ impl Pacing {
     }
 
     pub(super) fn totals(&self) -> std::sync::MutexGuard<'_, Totals> {
-        self.totals.lock().expect("a panic aborts the engine")
+        lock(&self.totals)
     }
 
     fn length(&self, path: Path) -> f64 {
