@@ -55,6 +55,7 @@ impl Session {
         }
         self.events.remove_device(device);
         self.note(Note::Close(device, None));
+        self.staging.retain(|&(owner, _)| owner != device);
         for mut module in self.modules.remove_device(device) {
             self.forget_variables(&mut module);
         }
