@@ -11,6 +11,9 @@ const WARP_SLOTS: u64 = 64;
 
 /// `None` if there is no such register.
 pub fn read<'b>(builder: &'b Builder, name: &str, part: Option<&str>) -> Result<Option<Expr<'b>>> {
+    if !name.starts_with('%') {
+        return Ok(None);
+    }
     let word = |register| builder.op(Op::Special(register), &[], B32);
     let wide = |op| builder.op(op, &[], B64);
     let constant = |value| builder.constant(B32, value);
