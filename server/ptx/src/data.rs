@@ -5,7 +5,7 @@ use simgpu_ir::{Module, SharedVariable};
 use simgpu_proto::texture::{RECORD_BYTES, REFERENCE_BYTES, reference_variable};
 
 use crate::ast::{Initial, Linkage, StateSpace, Variable};
-use crate::error::{Result, invalid, over_limit, unsupported};
+use crate::error::{Result, invalid, over_limit, undeclared, unsupported};
 use crate::limits;
 use crate::link::Global;
 use crate::types::Ty;
@@ -118,7 +118,7 @@ impl Filler<'_> {
             }
             Some(Global::Shared(..)) => Err(invalid(format!("the address of shared `{name}` is not a constant"))),
             Some(Global::Unusable(why)) => Err(unsupported(format!("`{name}` {why}"))),
-            None => Err(invalid(format!("`{name}` is not declared"))),
+            None => Err(undeclared(name)),
         }
     }
 }

@@ -53,6 +53,10 @@ pub fn invalid(message: impl Into<String>) -> Problem {
     Problem { kind: Kind::Invalid, message: message.into(), at: None }
 }
 
+pub fn undeclared(name: &str) -> Problem {
+    invalid(format!("`{name}` is not declared"))
+}
+
 pub fn unsupported(message: impl Into<String>) -> Problem {
     let mut message = message.into();
     // It may quote a long name, and every kernel that reaches the place gets a copy.

@@ -7,7 +7,7 @@ use simgpu_ir::{FuncId, Module, Service};
 
 use crate::ast::{self, Linkage, StateSpace, Unit};
 use crate::data::Data;
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result, invalid, undeclared};
 
 /// What a name outside the registers and the frame stands for.
 #[derive(Clone, Copy, Debug)]
@@ -161,8 +161,8 @@ fn declare<'a>(namespace: &mut Namespace<'a>, index: usize, unit: &'a Unit<'a>) 
         names.insert(name, namespace.add(index, item, dynamic || !public.contains(name))?);
     }
     for alias in &unit.aliases {
-        let target = names.get(alias.target).ok_or_else(|| invalid(format!("`{}` is not declared", alias.target)));
-        names.insert(alias.name, *target.map_err(|problem| problem.at(alias.at))?);
+        let target = names.get(alias.target).ok_or_else(|| undeclared(alias.target).at(alias.at))?;
+        names.insert(alias.name, *target);
     }
     Ok(names)
 }

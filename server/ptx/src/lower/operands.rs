@@ -10,7 +10,7 @@ use super::scope::Symbol;
 use super::site::Site;
 use super::special;
 use crate::ast::Operand;
-use crate::error::{Problem, Result, invalid, unsupported};
+use crate::error::{Result, invalid, undeclared, unsupported};
 use crate::link::Global;
 use crate::types::{PRED, Ty};
 
@@ -22,10 +22,6 @@ pub enum Address<'b> {
     Memory(Space, Expr<'b>),
     /// An offset in a parameter that lives in values.
     Param(Param<'b>, i64),
-}
-
-fn undeclared(name: &str) -> Problem {
-    invalid(format!("`{name}` is not declared"))
 }
 
 impl<'b> Site<'_, 'b> {
