@@ -18,16 +18,11 @@ pub fn lines(record: &str) -> impl Iterator<Item = &str> {
     record.lines().filter(|line| !line.is_empty() && !line.starts_with("//"))
 }
 
-fn bytes(argument: &Argument) -> &[u8] {
-    let (Argument::Scalar(bytes) | Argument::Buffer(bytes)) = argument;
-    bytes
-}
-
 /// Tells one launch from another.
 pub fn question(units: &[&str], launch: &Launch) -> u64 {
     let shape = format!("{} {:?} {:?}", launch.kernel, launch.grid, launch.block);
     let text = units.iter().copied().chain([&*shape]).map(str::as_bytes);
-    digest(&text.chain(launch.arguments.iter().map(bytes)).collect::<Vec<_>>().concat())
+    digest(&text.chain(launch.arguments.iter().map(Argument::bytes)).collect::<Vec<_>>().concat())
 }
 
 /// Asks the card only what it has not answered before.
@@ -59,7 +54,7 @@ impl Target for Kept<'_> {
             }
         }
         let mut rest = fs::read(answer).map_err(|_| fs::read_to_string(refusal).unwrap_or_default())?.into_iter();
-        let arguments = launch.arguments.iter().map(|argument| rest.by_ref().take(bytes(argument).len()).collect());
+        let arguments = launch.arguments.iter().map(|argument| rest.by_ref().take(argument.bytes().len()).collect());
         Ok(Outcome { fault: None, arguments: arguments.collect(), printed: String::new() })
     }
 }

@@ -38,6 +38,13 @@ pub enum Argument {
     Buffer(Vec<u8>),
 }
 
+impl Argument {
+    pub fn bytes(&self) -> &[u8] {
+        let (Argument::Scalar(bytes) | Argument::Buffer(bytes)) = self;
+        bytes
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub kernel: String,
@@ -175,7 +182,7 @@ impl Loaded {
         let mut params = vec![0; kernel.param_bytes as usize];
         let mut addresses = Vec::new();
         for (argument, param) in launch.arguments.iter().zip(&kernel.params) {
-            let (Argument::Scalar(bytes) | Argument::Buffer(bytes)) = argument;
+            let bytes = argument.bytes();
             let address = host.allocate(bytes.len() as u64);
             host.write(address, bytes);
             addresses.push((address, bytes.len()));

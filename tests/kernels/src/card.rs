@@ -116,7 +116,7 @@ impl Target for Card {
 
         let mut arguments = Vec::new();
         for (argument, &address) in launch.arguments.iter().zip(&addresses) {
-            let (Argument::Scalar(mut bytes) | Argument::Buffer(mut bytes)) = argument.clone();
+            let mut bytes = argument.bytes().to_vec();
             if address != 0 {
                 call!(cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, bytes.len()))?;
                 call!(cuMemFree_v2(address))?;

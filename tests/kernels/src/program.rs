@@ -113,8 +113,8 @@ impl Case {
         }
         let after = outcome.finished()?;
         self.buffers.iter().try_for_each(|buffer| {
-            let (Argument::Buffer(before) | Argument::Scalar(before)) = &self.launch.arguments[buffer.argument];
-            buffer.element.compare(&buffer.name, &after[buffer.argument], buffer.expected.as_ref().unwrap_or(before))
+            let before = self.launch.arguments[buffer.argument].bytes();
+            buffer.element.compare(&buffer.name, &after[buffer.argument], buffer.expected.as_deref().unwrap_or(before))
         })
     }
 }
