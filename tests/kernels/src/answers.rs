@@ -13,7 +13,7 @@ pub fn digest(bytes: &[u8]) -> u64 {
     hash ^ hash >> 32
 }
 
-/// The lines of a record, without its comments.
+/// The lines of a record, a table or a sweep, without its comments.
 pub fn lines(record: &str) -> impl Iterator<Item = &str> {
     record.lines().filter(|line| !line.is_empty() && !line.starts_with("//"))
 }

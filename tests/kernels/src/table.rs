@@ -4,6 +4,7 @@
 
 use std::fmt::Write;
 
+use crate::answers::lines;
 use crate::element::{Element, WORD};
 use crate::{Argument, Launch, Result, Target, all_passed};
 
@@ -51,7 +52,7 @@ impl<'t> Kernel<'t> {
     fn of(text: &'t str) -> Result<Self> {
         let mut kernel = Kernel::default();
         for constant in [false, true] {
-            for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with("//")) {
+            for line in lines(text) {
                 kernel.add(line, constant).map_err(|error| format!("in `{line}`: {error}"))?;
             }
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::operands::{Kind, ROWS};
+use crate::answers::lines;
 use crate::element::WORD;
 use crate::{Argument, Launch, Result, Target};
 
@@ -13,7 +14,7 @@ const BLOCK: usize = 128;
 pub fn expand(text: &str) -> Vec<String> {
     let mut sets = HashMap::new();
     let mut forms = Vec::new();
-    for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with("//")) {
+    for line in lines(text) {
         match line.strip_prefix("let ").and_then(|rest| rest.split_once(" = ")) {
             Some((name, choices)) => drop(sets.insert(name, choices)),
             None => choose(line, &sets, &mut forms),
