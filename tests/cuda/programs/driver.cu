@@ -114,6 +114,16 @@ static void contexts() {
     GIVES(INVALID_HANDLE, cuStreamQuery(stream));
     GIVES(INVALID_CONTEXT, cuCtxPushCurrent(third));
 
+    // Nor does it take what now lies where the runtime freed some of its memory.
+    static int words[1024];
+    third = create(0);
+    DONE(cuMemHostRegister(words, sizeof words, 0));
+    OK(cudaHostUnregister(words));
+    DONE(cuCtxPopCurrent(&context));
+    OK(cudaHostRegister(words, sizeof words, 0));
+    DONE(cuCtxDestroy(third));
+    OK(cudaHostUnregister(words));
+
     // A fault lasts as long as the context.
     CUmodule module;
     CUfunction fail;

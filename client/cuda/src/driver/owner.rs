@@ -53,10 +53,8 @@ impl Thing {
             Self::HostMemory(address) => host::cudaFreeHost(call, address),
             Self::Registration(address) => host::cudaHostUnregister(call, address),
         };
-        match owner {
-            Some(owner) => current::within(owner, destroy),
-            None => destroy(),
-        }
+        let Some(owner) = owner else { return destroy() };
+        current::within(owner, destroy).inspect_err(|_| _ = lock(&OWNERS).entry(self).or_insert(owner))
     }
 
     /// Its context. What the runtime API made belongs to the primary one of its device.
@@ -75,11 +73,19 @@ pub fn make<T: Copy + Default>(
     result.set_with(|| Out::catch(function).inspect(|&made| kind(made).keep()))
 }
 
+/// For new memory. What was there before may have been freed through the runtime API, which tells no context.
+pub fn disown(address: u64) {
+    for kind in [Thing::Memory, Thing::HostMemory, Thing::Registration] {
+        kind(address).forget();
+    }
+}
+
 pub fn destroy_all(call: Call, context: usize) {
     let things: Vec<_> =
         lock(&OWNERS).iter().filter(|(_, owner)| **owner == context).map(|(thing, _)| *thing).collect();
     for thing in things {
         // After a fault or a reset, there may be nothing left to destroy.
         let _ = thing.destroy(call);
+        thing.forget();
     }
 }

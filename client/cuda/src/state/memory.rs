@@ -114,6 +114,7 @@ impl Memory {
         let Range { start, end } = allocation.found.addresses;
         if start < end {
             crate::check::allocated(&allocation.found);
+            crate::driver::owner::disown(start);
             lock(&self.0).insert(start, allocation);
         }
         start
