@@ -64,7 +64,10 @@ impl Socket {
             if let Poll::Ready(output) = poll(&mut Context::from_waker(Waker::noop())) {
                 return Ok(output);
             }
-            rustix::event::poll(&mut [self.interest()], time_left(deadline)?.try_into().ok().as_ref())?;
+            match rustix::event::poll(&mut [self.interest()], time_left(deadline)?.try_into().ok().as_ref()) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
     }
 
