@@ -60,6 +60,7 @@ fn qualifiers<'a>(input: &mut Input<'_, 'a>, linkage: Linkage) -> Parsed<Variabl
             Some(".ptr") => pointee = true,
             Some(".v2") => lanes = 2,
             Some(".v4") => lanes = 4,
+            Some(".b128") if lanes > 1 => return fail(Complaint::Invalid("a vector has at most 128 bits")),
             Some(".b128") => (ty, lanes) = (Some(U64), 2),
             Some(".texref" | ".samplerref" | ".surfref") => (ty, space) = (Some(U64), StateSpace::Opaque),
             Some(word) if pointee && state_space(word).is_some() => {}
