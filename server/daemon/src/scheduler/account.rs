@@ -54,6 +54,9 @@ impl Account {
     pub fn check_kernel_time(&self) -> Result<(), Error> {
         let Some(mut allowance) = self.allowance.as_ref().map(lock) else { return Ok(()) };
         let Some(wait) = allowance.wait(Instant::now()) else { return Ok(()) };
+        if allowance.quota.is_zero() {
+            return Err(CudaCode::LaunchOutOfResources.error("the tenant's quota of kernel time is zero"));
+        }
         Err(CudaCode::LaunchOutOfResources.error(format!(
             "the tenant has spent its quota of kernel time, {:?} of CPU time in each {:?}; try again in {} s",
             allowance.quota,
