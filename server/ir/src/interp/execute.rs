@@ -48,7 +48,7 @@ impl Step<'_> {
             Op::VariableAddress(index) => launch.config.variables[index as usize],
             Op::SharedAddress(index) => launch.shared.offsets[index as usize].into(),
             Op::FrameAddress => thread.frame.address.into(),
-            Op::ToGeneric(space) => window(space) + a,
+            Op::ToGeneric(space) => window(space).wrapping_add_signed((a as i32).into()),
             Op::FromGeneric(space) => a.wrapping_sub(window(space)) & Type::B32.mask(),
             Op::Ballot => lanes(self.active).map(|other| self.first_args[other] << other).sum(),
             Op::Shuffle => self.first_args[b as usize % 32],
