@@ -17,8 +17,13 @@ pub fn program(name: &str) -> PathBuf {
     path
 }
 
+/// Cut off from the settings of whoever runs the tests, which could name a real database.
 fn simgpud() -> Command {
-    Command::new(program("simgpud"))
+    let mut command = Command::new(program("simgpud"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SIMGPUD_")) {
+        command.env_remove(name);
+    }
+    command
 }
 
 /// Stops when dropped, or when the test's process ends.
