@@ -132,3 +132,12 @@ fn mistakes_are_found_before_the_program_runs() {
     assert!(refusal(&["--html", "/no/such/folder/page.html"]).contains("cannot write /no/such/folder/page.html"));
     assert!(finish(&mut profile(&[], "true")).expect_success().stderr.contains("ran no kernel"));
 }
+
+#[test]
+fn a_report_does_not_replace_the_program_under_another_name() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.cu"), "int main() {}").unwrap();
+    let run = finish(profile(&["--json", "./a.cu"], "a.cu").current_dir(&folder));
+    assert!(run.stderr.contains("is the program itself"), "{}", run.stderr);
+    assert_eq!(fs::read_to_string(folder.path().join("a.cu")).unwrap(), "int main() {}");
+}
